@@ -1,0 +1,47 @@
+import { once } from "node:events";
+import type { Verdict } from "../policy/policy.ts";
+
+export interface CheckOptions {
+  input: NodeJS.ReadableStream;
+  output: NodeJS.WritableStream;
+  judge: (command: string) => Promise<Verdict>;
+}
+
+/** Answers each JSON line with one verdict, in order. The exit code is 1 if a line could not be judged. */
+export async function checkCommands({ input, output, judge }: CheckOptions): Promise<number> {
+  let exitCode = 0;
+  let lineNumber = 0;
+  for await (const line of readLines(input)) {
+    lineNumber += 1;
+    if (line.trim() === "") continue;
+    let verdict: Verdict;
+    try {
+      verdict = await judge(commandOf(line));
+    } catch (error) {
+      const cause = error instanceof Error ? error.message : String(error);
+      verdict = { action: "deny", rule: "error", reason: `Cannot judge line ${lineNumber}: ${cause}` };
+      exitCode = 1;
+    }
+    const { action, rule, reason } = verdict;
+    if (!output.write(`${JSON.stringify({ action, rule, reason })}\n`)) await once(output, "drain");
+  }
+  return exitCode;
+}
+
+function commandOf(line: string): string {
+  const command: unknown = JSON.parse(line.trim())?.command;
+  if (typeof command !== "string") throw new Error('expected an object with a string "command"');
+  return command;
+}
+
+/** Splits at LF only: `readline` also splits at U+2028, which is legal inside a JSON string. */
+async function* readLines(input: NodeJS.ReadableStream): AsyncGenerator<string> {
+  let partial = "";
+  for await (const chunk of input.setEncoding("utf8")) {
+    const lines = String(chunk).split("\n");
+    lines[0] = partial + lines[0];
+    partial = lines.pop() ?? "";
+    yield* lines;
+  }
+  yield partial;
+}

@@ -1,0 +1,46 @@
+import { createHash } from "node:crypto";
+import { readFile, readlink, stat } from "node:fs/promises";
+import { relative } from "node:path";
+import { PathPattern } from "../paths/pattern.ts";
+import type { MemoryGuardianConfig } from "./config.ts";
+import { findMemoryFiles } from "./memory-files.ts";
+
+/** A larger file is compared by its size and change time. */
+const MAX_HASHED_BYTES = 1024 * 1024;
+
+/** A fingerprint for each protected file, by its path from the workspace. */
+export type MemorySnapshot = ReadonlyMap<string, string>;
+
+export async function snapshotMemory(config: MemoryGuardianConfig, workspace: string): Promise<MemorySnapshot> {
+  const snapshot = new Map<string, string>();
+  if (config.action === "allow") return snapshot;
+  for (const text of config.paths) {
+    const pattern = new PathPattern(text);
+    const paths = pattern.whole ? [pattern.baseIn(workspace)] : [];
+    for (const file of await findMemoryFiles(pattern, workspace)) paths.push(file.path);
+    for (const path of paths) {
+      const [target, content] = await Promise.all([readlink(path).catch(nothing), fingerprint(path).catch(nothing)]);
+      if (target || content) snapshot.set(relative(workspace, path), `${content} ${target}`);
+    }
+  }
+  return snapshot;
+}
+
+/** The files that were made, changed or removed between two snapshots. */
+export function changedPaths(before: MemorySnapshot, after: MemorySnapshot): string[] {
+  const paths = new Set([...before.keys(), ...after.keys()]);
+  return [...paths].filter((path: string): boolean => before.get(path) !== after.get(path)).sort();
+}
+
+async function fingerprint(path: string): Promise<string> {
+  const stats = await stat(path);
+  if (stats.isDirectory()) return "";
+  // Reading a named pipe would never end.
+  if (!stats.isFile() || stats.size > MAX_HASHED_BYTES) return `${stats.size}:${stats.ctimeMs}`;
+  const content = await readFile(path);
+  return createHash("sha256").update(content).digest("hex");
+}
+
+function nothing(): string {
+  return "";
+}

@@ -1,0 +1,56 @@
+import { homedir } from "node:os";
+import { join, resolve } from "node:path";
+import picomatch from "picomatch";
+import { z } from "zod";
+
+const GLOB_OPTIONS = { dot: true, flags: "s", nonegate: true, strictBrackets: true };
+
+/** A glob that an operator wrote. Globs can backtrack, so the agent's text is never compiled this way. */
+export const globSchema = z
+  .string()
+  .min(1)
+  .superRefine((glob: string, context: z.RefinementCtx): void => {
+    try {
+      if (glob.startsWith("!")) throw new Error("negation is not supported");
+      picomatch.makeRe(glob, { ...GLOB_OPTIONS, debug: true });
+    } catch (error) {
+      context.addIssue({ code: "custom", message: `Invalid glob "${glob}": ${(error as Error).message}` });
+    }
+  });
+
+export function compileGlob(glob: string | string[]): (text: string) => boolean {
+  return picomatch(glob, GLOB_OPTIONS);
+}
+
+/** True for the folder itself and everything below it. Both paths are absolute and normal. */
+export function isWithin(folder: string, path: string): boolean {
+  return path === folder || path.startsWith(folder === "/" ? folder : `${folder}/`);
+}
+
+/** A path or glob, split into the fixed place where it starts and the wildcards below that place. */
+export class PathPattern {
+  /** True for a literal path and for `dir/**`, which cover their base and all that it holds. */
+  readonly whole: boolean;
+  /** How many levels below the base a match can lie. */
+  readonly depth: number;
+  readonly #base: string;
+  readonly #matches: (relativePath: string) => boolean;
+
+  constructor(text: string) {
+    const { base, glob } = picomatch.scan(text.replace(/(?<=.)\/+$/, ""), { unescape: true });
+    this.whole = glob === "" || glob === "**" || glob === "**/*";
+    this.depth = this.whole || glob.includes("**") ? Number.POSITIVE_INFINITY : glob.split("/").length;
+    this.#base = base === "~" || base.startsWith("~/") ? join(homedir(), base.slice(1)) : base;
+    this.#matches = this.whole ? (): boolean => true : compileGlob([glob, `${glob}/**`]);
+  }
+
+  baseIn(workspace: string): string {
+    return resolve(workspace, this.#base);
+  }
+
+  /** Whether the pattern, starting at `base`, names the path or a folder above it. */
+  covers(base: string, path: string): boolean {
+    if (!isWithin(base, path)) return false;
+    return this.whole || (path !== base && this.#matches(path.slice(base === "/" ? 1 : base.length + 1)));
+  }
+}
