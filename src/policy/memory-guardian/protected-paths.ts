@@ -6,15 +6,10 @@ import { findMemoryFiles } from "./memory-files.ts";
 /** The absolute files and folders that the sandbox must make read-only. Some of them may not exist. */
 export async function protectedPaths(config: MemoryGuardianConfig, workspace: string): Promise<string[]> {
   if (config.action !== "deny") return [];
-  const patterns = config.paths.map((path: string): PathPattern => new PathPattern(path));
-  return memoryRoots(patterns, workspace);
-}
-
-/** Each pattern's fixed path or present matches, and the places to which links among them lead. */
-export async function memoryRoots(patterns: readonly PathPattern[], workspace: string): Promise<string[]> {
   const disk = new Disk();
   const roots = new Set<string>();
-  for (const pattern of patterns) {
+  for (const text of config.paths) {
+    const pattern = new PathPattern(text);
     const base = pattern.baseIn(workspace);
     if (pattern.whole) roots.add(base).add(disk.follow("/", base));
     for (const { path, isLink } of await findMemoryFiles(pattern, workspace)) {

@@ -1,0 +1,70 @@
+import { Disk, TooManyPathsError } from "../paths/disk.ts";
+import type { Action, CallContext, Policy, ToolCall, Verdict } from "../policy.ts";
+import { BUILTIN_RULES } from "./builtin-rules.ts";
+import type { FirewallConfig } from "./config.ts";
+import { compileRule, type Rule } from "./rule.ts";
+import { type Subject, subjectsOf } from "./subjects.ts";
+
+const STRICTNESS: Readonly<Record<Action, number>> = { allow: 0, ask: 1, deny: 2 };
+
+const DEFAULT_REASONS: Readonly<Record<Action, string>> = {
+  allow: "No firewall rule objects to this call.",
+  ask: "No firewall rule allows this call, so a person must approve it.",
+  deny: "No firewall rule allows this call.",
+};
+
+/** The first rule that matches decides each command of a script, and the script takes its strictest verdict. */
+export function createFirewall(config: FirewallConfig): Policy {
+  const allRules = [...config.rules.map(compileRule), ...(config.builtinRules ? BUILTIN_RULES : [])];
+  const fallback: Verdict = { action: config.default, rule: "default", reason: DEFAULT_REASONS[config.default] };
+
+  function unreadable(cause: string): Verdict {
+    const advice = config.unreadable === "deny" ? " Write it out in plain words, or in smaller steps." : "";
+    const reason = `The firewall cannot tell what this call does: ${cause}.${advice}`;
+    return { action: config.unreadable, rule: "unreadable", reason };
+  }
+
+  /** A rule that might match adds `unreadable`, and the search goes on in case it does not. */
+  function* decide(subject: Subject, rules: readonly Rule[], workspace: string, disk: Disk): Generator<Verdict> {
+    for (const rule of rules) {
+      const match = rule.match(subject, workspace, disk);
+      if (match === "yes") return yield rule.verdict;
+      if (match === "maybe" && restricts(rule)) {
+        const cause = subject.command ? "a computed word" : "text too long to search";
+        yield unreadable(`it has ${cause} that might match the rule "${rule.verdict.rule}"`);
+      }
+    }
+    if (!subject.redirect && !subject.command?.transparent) yield fallback;
+  }
+
+  /** Of two equally strict verdicts, the one that says more wins. */
+  function rank({ action, rule }: Verdict): number {
+    return STRICTNESS[action] * 3 + (rule === "default" ? 0 : rule === "unreadable" ? 1 : 2);
+  }
+
+  function judge(call: ToolCall, context: CallContext): Verdict {
+    const rules = allRules.filter((rule: Rule): boolean => rule.appliesTo(call.toolName));
+    if (rules.length === 0) return fallback;
+    const disk = new Disk();
+    let { subjects, unreadable: cause } = subjectsOf(call, context, disk);
+    const verdicts = new Set<Verdict>();
+    try {
+      for (const subject of subjects) {
+        for (const verdict of decide(subject, rules, context.workspace, disk)) verdicts.add(verdict);
+      }
+    } catch (error) {
+      if (!(error instanceof TooManyPathsError)) throw error;
+      cause = error.message;
+    }
+    if (cause && rules.some(restricts)) verdicts.add(unreadable(cause));
+    // No rule vouches for what cannot be read, nor for a script of redirections alone.
+    if (cause || verdicts.size === 0) verdicts.add(fallback);
+    return [...verdicts].reduce((best: Verdict, next: Verdict): Verdict => (rank(next) > rank(best) ? next : best));
+  }
+
+  return { name: "firewall", judge };
+}
+
+function restricts(rule: Rule): boolean {
+  return rule.verdict.action !== "allow";
+}

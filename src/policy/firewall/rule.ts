@@ -1,0 +1,79 @@
+import { RE2JS } from "re2js";
+import type { Disk } from "../paths/disk.ts";
+import { compileGlob, PathPattern } from "../paths/pattern.ts";
+import type { Verdict } from "../policy.ts";
+import { MAX_SCRIPT_CHARS } from "../shell/read-script.ts";
+import { contains, type Match, startsWith } from "./command-match.ts";
+import { type RuleConfig, ruleId } from "./config.ts";
+import { hasComputedArguments, type Subject } from "./subjects.ts";
+
+export interface Rule {
+  verdict: Verdict;
+  appliesTo(tool: string): boolean;
+  match(subject: Subject, workspace: string, disk: Disk): Match;
+}
+
+type Condition = Rule["match"];
+
+const VERBS = { allow: "allows this", ask: "needs a person to approve this", deny: "forbids this" };
+
+/** A rule matches when all of its conditions do. */
+export function compileRule(config: RuleConfig, index: number): Rule {
+  const { action, tool, command, paths, regex } = config;
+  const id = ruleId(config, index);
+  const what = command ? ` (${command.join(" ")})` : "";
+  const allows = action === "allow";
+  const conditions: Condition[] = [];
+  if (command) conditions.push(commandCondition(command, allows));
+  if (paths) conditions.push(pathsCondition(paths, allows, allows ? (command?.length ?? 1) - 1 : 0));
+  if (regex) conditions.push(regexCondition(regex));
+
+  return {
+    verdict: { action, rule: id, reason: config.reason ?? `The firewall rule "${id}" ${VERBS[action]}${what}.` },
+    appliesTo: compileGlob(tool ?? (paths && !command ? "**" : "exec")),
+    match(subject: Subject, workspace: string, disk: Disk): Match {
+      let result: Match = "yes";
+      for (const condition of conditions) {
+        const match = condition(subject, workspace, disk);
+        if (match === "no") return "no";
+        if (match === "maybe") result = "maybe";
+      }
+      return result;
+    },
+  };
+}
+
+function commandCondition(words: readonly string[], allows: boolean): Condition {
+  return ({ command }: Subject): Match => {
+    if (!command) return "no";
+    if (!allows) return contains(words, command);
+    return startsWith(words, command) ? "yes" : "no";
+  };
+}
+
+/** One listed path is enough to refuse. To allow, every path must be known and listed. */
+function pathsCondition(globs: readonly string[], allows: boolean, skip: number): Condition {
+  const patterns = globs.map((glob: string): PathPattern => new PathPattern(glob));
+  return (subject: Subject, workspace: string, disk: Disk): Match => {
+    const paths = subject.paths(skip);
+    const bases = patterns.map((pattern: PathPattern): string => disk.follow("/", pattern.baseIn(workspace)));
+    const isListed = (path: string): boolean =>
+      patterns.some((pattern: PathPattern, at: number): boolean => pattern.covers(bases[at] ?? "", path));
+    const matches = allows
+      ? paths.length > 0 && paths.every(isListed) && !hasComputedArguments(subject)
+      : paths.some(isListed);
+    return matches ? "yes" : "no";
+  };
+}
+
+function regexCondition(source: string): Condition {
+  const regex = RE2JS.compile(source);
+  return (subject: Subject, _workspace: string, disk: Disk): Match => {
+    const text = subject.text();
+    if (text.length > MAX_SCRIPT_CHARS) return "maybe";
+    // Each file of a patch is searched with the whole patch.
+    disk.spend(Math.floor(text.length / 100));
+    if (regex.matcher(text).find()) return "yes";
+    return subject.command && subject.command.program === undefined ? "maybe" : "no";
+  };
+}

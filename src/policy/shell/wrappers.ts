@@ -1,0 +1,249 @@
+import { GLOBAL_OPTIONS, parseArgs } from "./options.ts";
+import type { Input } from "./script.ts";
+import { type Computed, dropStart, fillIn, joinWords, literal, unseenWords, type Word, wordOf } from "./word.ts";
+
+/** Something that a program runs: a command, a script, or whatever script arrives on its input. */
+export type Launch = ({ command: readonly Word[] } | { script: Word; args?: readonly Word[] } | { stdin: true }) & {
+  chdir?: Word;
+  remote?: boolean;
+};
+
+type Unwrap = (args: readonly Word[], input: Input) => Launch[];
+
+const STDIN: Launch = { stdin: true };
+const SHELLS = ["sh", "bash", "dash", "ash", "zsh", "ksh", "mksh", "rbash", "csh", "tcsh", "fish"];
+
+/** A program that runs the rest of its words, after its options and `skip` operands of its own. */
+function prefix(valued = "", skip = 0): Unwrap {
+  return (args: readonly Word[]): Launch[] => [{ command: parseArgs(args, valued, "leading").operands.slice(skip) }];
+}
+
+/** A program that runs commands only through some of its subcommands, as in `uv run`. */
+function subcommands(table: Record<string, Unwrap>, valued = ""): Unwrap {
+  const known = new Map(Object.entries(table));
+  return (args: readonly Word[], input: Input): Launch[] => {
+    const [name, ...rest] = parseArgs(args, valued, "leading").operands;
+    return known.get(name?.text ?? "")?.(rest, input) ?? [];
+  };
+}
+
+function scripts(texts: readonly Word[]): Launch[] {
+  return texts.map((script: Word): Launch => ({ script }));
+}
+
+/** A program that joins its operands and hands them to a shell. */
+function joined(valued = ""): Unwrap {
+  return (args: readonly Word[]): Launch[] => scripts([joinWords(parseArgs(args, valued, "leading").operands)]);
+}
+
+function withoutAssignments(words: readonly Word[]): Word[] {
+  const start = words.findIndex((word: Word): boolean => !/^(-$|[^=$`]+=)/.test(word.text));
+  return start < 0 ? [] : words.slice(start);
+}
+
+/** A script in a file is out of sight, like any other program, unless the file is really a stream. */
+function scriptFile(file: Word | undefined): Launch[] {
+  if (file === undefined || /^(-|\/dev\/stdin|\/dev\/fd\/\d+|\/proc\/self\/fd\/\d+)$/.test(file.text)) return [STDIN];
+  return file.text.startsWith("<(") ? [{ script: file }] : [];
+}
+
+function shell(args: readonly Word[]): Launch[] {
+  const dashed = args.map((arg: Word): Word => (/^\+\w+$/.test(arg.text) ? literal(`-${arg.text.slice(1)}`) : arg));
+  const { operands, has } = parseArgs(dashed, "-o -O --rcfile --init-file", "leading");
+  if (has("--version --help")) return [];
+  if (has("-c --command")) return operands[0] ? [{ script: operands[0], args: operands.slice(1) }] : [];
+  return has("-s") ? [STDIN] : scriptFile(operands[0]);
+}
+
+function env(args: readonly Word[]): Launch[] {
+  const { operands, values } = parseArgs(args, "-u --unset -C --chdir -S --split-string -a --argv0", "leading");
+  const [chdir] = values("-C --chdir");
+  const split = values("-S --split-string");
+  if (split.length > 0) return [{ script: joinWords([literal("env"), ...split, ...operands]), chdir }];
+  return [{ command: withoutAssignments(operands), chdir }];
+}
+
+function sudo(args: readonly Word[]): Launch[] {
+  const valued = "-u --user -g --group -p --prompt -C --close-from -D --chdir -R --chroot -T -U -r --role -t --type";
+  const { operands, has, values } = parseArgs(args, valued, "leading");
+  const command = withoutAssignments(operands);
+  if (command.length === 0 && has("-s --shell -i --login")) return [STDIN];
+  return [{ command, chdir: values("-D --chdir")[0] }];
+}
+
+function su(args: readonly Word[]): Launch[] {
+  const { operands, has, values } = parseArgs(args, "-c --command -s --shell -g --group -G -u --user");
+  if (has("-c --command")) return scripts(values("-c --command"));
+  return has("-u --user") ? [{ command: operands }] : [STDIN];
+}
+
+function flock(args: readonly Word[]): Launch[] {
+  const [, ...command] = parseArgs(args, "-w --wait --timeout -E --conflict-exit-code", "leading").operands;
+  return /^(-c|--command)$/.test(command[0]?.text ?? "") ? scripts(command.slice(1)) : [{ command }];
+}
+
+function xargs(args: readonly Word[], input: Input): Launch[] {
+  const valued = "-a -d -E -I -J -L -n -P -s -i? -e? -l? --arg-file --delimiter --max-args --max-procs --max-chars";
+  const { operands, values } = parseArgs(args, valued, "leading");
+  const [placeholder] = values("-I -J -i --replace");
+  if (operands.length === 0) return [];
+  if (!placeholder) return [{ command: [...operands, unseenWords(input.outputOf)] }];
+  return [{ command: withItem(operands, placeholder.text || "{}", input.outputOf) }];
+}
+
+function parallel(args: readonly Word[], input: Input): Launch[] {
+  const { operands } = parseArgs(args, "-j --jobs -P -n -N -L -I -a -S -d --colsep --delay --timeout", "leading");
+  const end = operands.findIndex((word: Word): boolean => word.text.startsWith(":::"));
+  const [template, items] = end < 0 ? [operands, []] : [operands.slice(0, end), operands.slice(end + 1)];
+  if (template.length === 0) return end < 0 ? [STDIN] : scripts(items);
+  const script = joinWords(template);
+  const filled = script.text.includes("{}") ? script : joinWords([script, literal("{}")]);
+  return scripts(withItem([filled], "{}", end < 0 ? input.outputOf : [literal("echo"), ...items]));
+}
+
+function find(args: readonly Word[]): Launch[] {
+  const launches: Launch[] = [];
+  const outputOf = [literal("find"), ...args];
+  let command: Word[] | undefined;
+  for (const arg of [...args, literal(";")]) {
+    if (command === undefined) {
+      if (/^-(exec|ok)(dir)?$/.test(arg.text)) command = [];
+    } else if (arg.text === ";" || (arg.text === "+" && command.at(-1)?.text === "{}")) {
+      launches.push({ command: withItem(command, "{}", outputOf) });
+      command = undefined;
+    } else {
+      command.push(arg);
+    }
+  }
+  return launches;
+}
+
+/** The variable that stands for `{}` when a script that holds the placeholder is read. */
+export const ITEM = "ITEM";
+
+function withItem(words: readonly Word[], placeholder: string, outputOf: readonly Word[] | undefined): Word[] {
+  const item: Computed = { kind: "computed", text: `\${${ITEM}}`, splits: false, variable: ITEM, outputOf };
+  return words.map((word: Word): Word => fillIn(word, placeholder, item));
+}
+
+function ssh(args: readonly Word[], input: Input): Launch[] {
+  const valued = "-B -b -c -D -E -e -F -I -i -J -L -l -m -O -o -p -Q -R -S -W -w";
+  const afterHost = parseArgs(args, valued, "leading").operands.slice(1);
+  const { operands } = parseArgs(afterHost, valued, "leading");
+  if (operands.length > 0) return [{ script: joinWords(operands), remote: true }];
+  return input.kind === "none" ? [] : [{ ...STDIN, remote: true }];
+}
+
+function containerExec(args: readonly Word[]): Launch[] {
+  const { operands } = parseArgs(args, "-e --env --env-file -u --user -w --workdir", "leading");
+  return [{ command: operands.slice(1), remote: true }];
+}
+
+function npx(args: readonly Word[]): Launch[] {
+  const { operands, values } = parseArgs(args, "-p --package -c --call -w --workspace", "leading");
+  return [{ command: operands }, ...scripts(values("-c --call"))];
+}
+
+/** An alias is read where it is defined, with the words that a later use could add. */
+function aliasBody(start: string, body: Word): Launch {
+  return { script: wordOf([...literal(start).pieces, ...body.pieces, ...literal(' "$@"').pieces]) };
+}
+
+function alias(args: readonly Word[]): Launch[] {
+  const definitions = args.filter((arg: Word): boolean => /=./s.test(arg.text));
+  return definitions.map((arg: Word): Launch => aliasBody("", dropStart(arg, arg.text.indexOf("=") + 1)));
+}
+
+const gitSubcommands = subcommands(
+  {
+    submodule: subcommands({ foreach: joined() }),
+    bisect: subcommands({ run: prefix() }),
+    rebase: (args: readonly Word[]): Launch[] => scripts(parseArgs(args, "-x --exec").values("-x --exec")),
+    config: (args: readonly Word[]): Launch[] => {
+      const [key, value] = parseArgs(args).operands.slice(-2);
+      return key?.text.startsWith("alias.") && value ? [gitAlias(value)] : [];
+    },
+  },
+  GLOBAL_OPTIONS.get("git"),
+);
+
+function gitAlias(body: Word): Launch {
+  return body.text.startsWith("!") ? { script: dropStart(body, 1) } : aliasBody("git ", body);
+}
+
+function git(args: readonly Word[], input: Input): Launch[] {
+  const aliases = parseArgs(args, GLOBAL_OPTIONS.get("git"), "leading")
+    .values("-c")
+    .filter((setting: Word): boolean => /^alias\./i.test(setting.text))
+    .map((setting: Word): Launch => gitAlias(dropStart(setting, setting.text.indexOf("=") + 1)));
+  return [...aliases, ...gitSubcommands(args, input)];
+}
+
+/** Programs that add nothing to what they run. */
+const TRANSPARENT: ReadonlyMap<string, Unwrap> = new Map<string, Unwrap>([
+  ...SHELLS.map((name: string): [string, Unwrap] => [name, shell]),
+  ["builtin", prefix()],
+  [
+    "command",
+    (args: readonly Word[], input: Input): Launch[] =>
+      /^-p?[vV]/.test(args[0]?.text ?? "") ? [] : prefix()(args, input),
+  ],
+  ["env", env],
+  ["eval", joined()],
+  ["exec", prefix("-a")],
+  ["nice", prefix("-n --adjustment")],
+  ["nohup", prefix()],
+  ["stdbuf", prefix("-i -o -e --input --output --error")],
+  ["timeout", prefix("-s --signal -k --kill-after", 1)],
+]);
+
+const OTHERS: ReadonlyMap<string, Unwrap> = new Map<string, Unwrap>([
+  [".", (args: readonly Word[]): Launch[] => scriptFile(args[0])],
+  ["alias", alias],
+  ["bundle", subcommands({ exec: prefix() })],
+  ["busybox", prefix()],
+  ["chroot", prefix("--userspec --groups", 1)],
+  ["chrt", prefix("", 1)],
+  ["doas", sudo],
+  ["docker", subcommands({ exec: containerExec }, GLOBAL_OPTIONS.get("docker"))],
+  ["fakeroot", prefix()],
+  ["find", find],
+  ["flock", flock],
+  ["git", git],
+  ["ionice", prefix("-c --class -n --classdata")],
+  ["npm", subcommands({ exec: npx, x: npx })],
+  ["npx", npx],
+  ["parallel", parallel],
+  ["pnpm", subcommands({ exec: prefix(), dlx: prefix() })],
+  ["poetry", subcommands({ run: prefix() })],
+  ["runuser", su],
+  ["script", (args: readonly Word[]): Launch[] => scripts(parseArgs(args, "-c --command").values("-c --command"))],
+  ["setsid", prefix()],
+  ["source", (args: readonly Word[]): Launch[] => scriptFile(args[0])],
+  ["ssh", ssh],
+  ["strace", prefix("-e -o -p -s -u -E -P")],
+  ["su", su],
+  ["sudo", sudo],
+  ["taskset", prefix("", 1)],
+  ["time", prefix("-f --format -o --output")],
+  ["trap", (args: readonly Word[]): Launch[] => scripts(parseArgs(args, "", "leading").operands.slice(0, 1))],
+  ["unbuffer", prefix()],
+  ["unshare", prefix()],
+  ["uv", subcommands({ run: prefix("--with -p --python --project --directory --extra --group --package") })],
+  ["watch", joined("-n --interval -d?")],
+  ["xargs", xargs],
+  ["yarn", subcommands({ exec: prefix(), dlx: prefix() })],
+]);
+
+/** What a program runs on behalf of its caller. */
+export function unwrap(program: string, args: readonly Word[], input: Input): Launch[] {
+  // Git's own folder has a `git-push` for `git push`.
+  if (program.startsWith("git-")) return [{ command: [literal("git"), literal(program.slice(4)), ...args] }];
+  const launches = (TRANSPARENT.get(program) ?? OTHERS.get(program))?.(args, input) ?? [];
+  return launches.filter((launch: Launch): boolean => !("command" in launch) || launch.command.length > 0);
+}
+
+/** `./env` could be anything, so only the system's own programs count. */
+export function isTransparent(name: Word): boolean {
+  return TRANSPARENT.has(name.text.replace(/^(\/usr)?\/bin\//, ""));
+}
