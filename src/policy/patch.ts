@@ -12,3 +12,12 @@ export function patchPaths(patch: string): string[] {
   }
   return [...paths];
 }
+
+/** Codex applies a patch that is typed into the shell itself, so it can be of any size. Only its paths matter here. */
+export function withoutPatchBody(text: string): string {
+  const opening = /^\s*(?:cd [\w./-]+ && )?apply_?patch <<\s*(['"])(\w+)\1\n/.exec(text.slice(0, 1024));
+  const end = opening ? `${text}\n`.indexOf(`\n${opening[2]}\n`, opening[0].length - 1) : -1;
+  if (!opening || end < 0) return text;
+  const headers = patchPaths(text.slice(0, end)).map((path: string): string => `*** Update File: ${path}`);
+  return opening[0] + headers.join("\n") + text.slice(end);
+}

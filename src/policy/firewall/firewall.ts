@@ -3,7 +3,7 @@ import type { Action, CallContext, Policy, ToolCall, Verdict } from "../policy.t
 import { BUILTIN_RULES } from "./builtin-rules.ts";
 import type { FirewallConfig } from "./config.ts";
 import { compileRule, type Rule } from "./rule.ts";
-import { type Subject, subjectsOf } from "./subjects.ts";
+import { remainderOf, type Subject, subjectsOf } from "./subjects.ts";
 
 const STRICTNESS: Readonly<Record<Action, number>> = { allow: 0, ask: 1, deny: 2 };
 
@@ -34,7 +34,7 @@ export function createFirewall(config: FirewallConfig): Policy {
         yield unreadable(`it has ${cause} that might match the rule "${rule.verdict.rule}"`);
       }
     }
-    if (!subject.redirect && !subject.command?.transparent) yield fallback;
+    if (!subject.incidental) yield fallback;
   }
 
   /** Of two equally strict verdicts, the one that says more wins. */
@@ -46,19 +46,21 @@ export function createFirewall(config: FirewallConfig): Policy {
     const rules = allRules.filter((rule: Rule): boolean => rule.appliesTo(call.toolName));
     if (rules.length === 0) return fallback;
     const disk = new Disk();
-    let { subjects, unreadable: cause } = subjectsOf(call, context, disk);
     const verdicts = new Set<Verdict>();
+    const weigh = (subject: Subject): void => {
+      for (const verdict of decide(subject, rules, context.workspace, disk)) verdicts.add(verdict);
+    };
+    let { subjects, unreadable: cause } = subjectsOf(call, context, disk);
     try {
-      for (const subject of subjects) {
-        for (const verdict of decide(subject, rules, context.workspace, disk)) verdicts.add(verdict);
-      }
+      subjects.forEach(weigh);
+      if (cause || subjects.every(({ incidental }: Subject): boolean => !!incidental))
+        weigh(remainderOf(call.toolName));
     } catch (error) {
       if (!(error instanceof TooManyPathsError)) throw error;
       cause = error.message;
+      verdicts.add(fallback);
     }
     if (cause && rules.some(restricts)) verdicts.add(unreadable(cause));
-    // No rule vouches for what cannot be read, nor for a script of redirections alone.
-    if (cause || verdicts.size === 0) verdicts.add(fallback);
     return [...verdicts].reduce((best: Verdict, next: Verdict): Verdict => (rank(next) > rank(best) ? next : best));
   }
 

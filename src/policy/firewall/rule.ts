@@ -32,6 +32,7 @@ export function compileRule(config: RuleConfig, index: number): Rule {
     verdict: { action, rule: id, reason: config.reason ?? `The firewall rule "${id}" ${VERBS[action]}${what}.` },
     appliesTo: compileGlob(tool ?? (paths && !command ? "**" : "exec")),
     match(subject: Subject, workspace: string, disk: Disk): Match {
+      if (conditions.length === 0 && subject.incidental) return "no";
       let result: Match = "yes";
       for (const condition of conditions) {
         const match = condition(subject, workspace, disk);

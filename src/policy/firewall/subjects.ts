@@ -11,6 +11,8 @@ export interface Subject {
   tool: string;
   command?: ShellCommand;
   redirect?: Redirect;
+  /** True for a redirection or a wrapper: a rule can single it out, but it needs none to allow it. */
+  incidental?: boolean;
   /** What a rule's `regex` is searched in. */
   text(): string;
   /** Where the files that it names really lie, leaving out a command's first `skip` arguments. */
@@ -21,6 +23,11 @@ export interface Subjects {
   subjects: Subject[];
   /** Why the call could do more than its subjects show. */
   unreadable?: string;
+}
+
+/** Stands for what a call does beyond its other subjects. Only a rule for the whole tool, or the default, decides it. */
+export function remainderOf(tool: string): Subject {
+  return { tool, text: (): string => "", paths: (): string[] => [] };
 }
 
 const PATH_PARAMETER = /(path|file|filename|dir|directory|folder|source|destination)s?$/i;
@@ -53,6 +60,7 @@ function scriptSubjects(text: string, { workspace, cwd }: CallContext, disk: Dis
     (command: ShellCommand): Subject => ({
       tool: "exec",
       command,
+      incidental: command.transparent,
       text: (): string => [command.program ?? "$", ...command.args.map((arg: Word): string => arg.text)].join(" "),
       paths: (skip: number): string[] => pathsOf(command.args.slice(skip).flatMap(fileWords), command.place),
     }),
@@ -61,6 +69,7 @@ function scriptSubjects(text: string, { workspace, cwd }: CallContext, disk: Dis
     (redirect: Redirect): Subject => ({
       tool: "exec",
       redirect,
+      incidental: true,
       text: (): string => `${redirect.writes ? ">" : "<"} ${redirect.target.text}`,
       paths: (): string[] => pathsOf([redirect.target], redirect.place),
     }),

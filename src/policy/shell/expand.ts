@@ -4,6 +4,8 @@ import { literal, type Piece, type Word, wordOf } from "./word.ts";
 
 /** Brace expansion is exponential: this many alternatives are tried for one script. */
 const MAX_BRACE_WORDS = 2000;
+/** A longer substitution is not kept as the source of a word. Its commands are read all the same. */
+const MAX_SOURCE_CHARS = 500;
 
 /** Turns the parser's words into ours, expanding what needs no running: quotes, escapes and braces. */
 export class Expander {
@@ -71,7 +73,7 @@ export class Expander {
           return { kind: "computed", text, splits: !quoted || text.includes("@"), variable };
         }
         case "CommandExpansion": {
-          const command = soleCommand(part.script);
+          const command = text.length <= MAX_SOURCE_CHARS ? soleCommand(part.script) : undefined;
           return { kind: "computed", text, splits: !quoted, outputOf: command && this.command(command) };
         }
         default:

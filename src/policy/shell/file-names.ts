@@ -11,7 +11,9 @@ const MAX_INDIRECTIONS = 4;
 const UNKNOWN = "…";
 /** Stands for the name that `mktemp` makes up. */
 const SCRATCH = "tmp.XXXXXXXXXX";
+/** What a wildcard and a long name cost of the disk's budget, in which one look at a file is one step. */
 const COMPILE_STEPS = 50;
+const CHARS_PER_STEP = 256;
 
 export interface FileNamesOptions {
   script: Pick<Script, "variables">;
@@ -60,9 +62,8 @@ export class FileNames {
     let starts = [""];
     for (const piece of word.pieces) {
       const ends = this.#values(piece, cwd, depth);
-      this.#options.disk.spend(
-        starts.length * ends.length * Math.ceil(((starts[0] ?? "").length + (ends[0] ?? "").length + 1) / 256),
-      );
+      const chars = (starts[0] ?? "").length + (ends[0] ?? "").length;
+      this.#options.disk.spend(starts.length * ends.length * (1 + Math.floor(chars / CHARS_PER_STEP)));
       starts = starts.flatMap((start: string): string[] => ends.map((end: string): string => start + end));
     }
     const home = (tilde: string): string => escapeWildcard(tilde === "~+" ? cwd : homedir());
@@ -107,7 +108,8 @@ export class FileNames {
   #glob(wildcard: string, cwd: string): string[] {
     const { disk } = this.#options;
     let paths = [""];
-    for (const [at, segment] of wildcard.split("/").entries()) {
+    const segments = wildcard.split("/");
+    for (const [at, segment] of segments.entries()) {
       const plain = segment.replace(/\\(.)/gs, "$1");
       const isWild = escapeWildcard(plain) !== segment;
       disk.spend(isWild ? COMPILE_STEPS + segment.length : paths.length);
@@ -116,7 +118,11 @@ export class FileNames {
         const parent = at === 0 ? "" : `${path}/`;
         const names = (matches ? disk.list(disk.follow(cwd, parent)) : [])
           .map((entry: { name: string }): string => entry.name)
-          .filter((name: string): boolean => (plain.startsWith(".") || !name.startsWith(".")) && !!matches?.(name));
+          .filter((name: string): boolean => (plain.startsWith(".") || !name.startsWith(".")) && !!matches?.(name))
+          .filter(
+            (name: string): boolean =>
+              at === segments.length - 1 || disk.kind(disk.follow(cwd, parent + name)) === "folder",
+          );
         return (names.length > 0 ? names : [plain]).map((name: string): string => parent + name);
       });
     }

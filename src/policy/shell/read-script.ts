@@ -8,17 +8,20 @@ import {
   type SyntaxNode,
   type Word as SyntaxWord,
 } from "unbash";
-import { patchPaths } from "../patch.ts";
+import { withoutPatchBody } from "../patch.ts";
 import { Expander } from "./expand.ts";
+import { ITEM, isItem, withQuotedItems } from "./item.ts";
+import { aliasBody, type Launch } from "./launch.ts";
 import { parseArgs } from "./options.ts";
 import { moveTo, regrade, Shell } from "./place.ts";
+import { filesOpened, inputAfter } from "./redirections.ts";
 import { type Input, type Script, UnreadableError } from "./script.ts";
-import { joinWords, type Piece, programName, splits, unseenWords, type Word, wordOf } from "./word.ts";
-import { ITEM, isTransparent, type Launch, unwrap } from "./wrappers.ts";
+import { dropStart, joinWords, programName, splits, unseenWords, type Word, wordOf } from "./word.ts";
+import { isTransparent, unwrap } from "./wrappers.ts";
 
 export const MAX_SCRIPT_CHARS = 256 * 1024;
-/** What is read in all, counting text again each time that a wrapper hands it on. */
-const MAX_TOTAL_CHARS = 4 * MAX_SCRIPT_CHARS;
+/** What is read in all, counting text again at each level of nesting. */
+const MAX_TOTAL_CHARS = 6 * MAX_SCRIPT_CHARS;
 const MAX_WRAPPERS = 16;
 
 interface Scope {
@@ -44,19 +47,13 @@ export function readScript(text: string): Script {
   }
 }
 
-/** Codex applies a patch that is typed into the shell itself, so it can be of any size. Only its paths matter here. */
-function withoutPatchBody(text: string): string {
-  const opening = /^\s*(?:cd [\w./-]+ && )?apply_?patch <<\s*(['"])(\w+)\1\n/.exec(text.slice(0, 1024));
-  const end = opening ? `${text}\n`.indexOf(`\n${opening[2]}\n`, opening[0].length - 1) : -1;
-  if (!opening || end < 0) return text;
-  const headers = patchPaths(text.slice(0, end)).map((path: string): string => `*** Update File: ${path}`);
-  return opening[0] + headers.join("\n") + text.slice(end);
-}
-
 class ScriptReader {
   readonly script: Script = { commands: [], redirects: [], variables: new Map(), cutShort: false };
   readonly #expand = new Expander();
+  readonly #aliases = new Map<string, Launch>();
   #chars = 0;
+  /** Set by an `exec <…`, which gives the rest of the script another input. */
+  #inputReplaced = false;
 
   read(source: string, scope: Scope): void {
     this.#spend(source.length);
@@ -65,6 +62,8 @@ class ScriptReader {
   }
 
   #visit(node: SyntaxNode, scope: Scope): void {
+    // The parser reads a word's text anew at each level of nesting.
+    if (node.type === "Word" || node.type === "HereDocBody") this.#spend(node.text.length);
     switch (node.type) {
       case "Script":
         if (node.errors?.[0]) this.#cannotRead(`it has a syntax error (${node.errors[0].message})`);
@@ -88,8 +87,10 @@ class ScriptReader {
         break;
       case "Subshell":
       case "CommandExpansion":
-      case "Coproc":
         this.#visitChildren(node, subshell(scope));
+        break;
+      case "Coproc":
+        this.#visitChildren(node, subshell(scope, { kind: "pipe" }));
         break;
       case "ProcessSubstitution":
         this.#visitChildren(node, subshell(scope, node.operator === ">" ? { kind: "pipe" } : scope.input));
@@ -161,7 +162,7 @@ class ScriptReader {
   #visitCommand(node: Command, scope: Scope): Input {
     this.#visitChildren(node, scope);
     const input = this.#redirect(node.redirects, scope);
-    const words = this.#expand.command(node);
+    const words = this.#expand.command(node).map(withQuotedItems);
     this.#run(words, { ...scope, input });
     const program = words[0]?.text;
     const printed =
@@ -170,31 +171,10 @@ class ScriptReader {
   }
 
   /** Records the files that the redirections open, and returns the input that they leave. */
-  #redirect(redirects: readonly Redirection[], scope: Scope): Input {
-    let input = scope.input;
-    for (const redirect of redirects) {
-      const isStdin =
-        !redirect.descriptor || (redirect.descriptor.type === "FileDescriptor" && !redirect.descriptor.value);
-      let opened: Input | undefined;
-      if (redirect.type === "HereDoc") {
-        opened = { kind: "text", text: this.#expand.hereDoc(redirect) };
-      } else if (redirect.type === "HereString") {
-        opened = { kind: "text", text: redirect.target && this.#expand.single(redirect.target) };
-      } else if (redirect.target) {
-        const { operator, target } = redirect;
-        const isStream = operator === "<&" || /^(<\(|\/dev\/(stdin|fd\/|tcp\/))/.test(target.value);
-        if (operator.startsWith("<")) opened = { kind: isStream ? "pipe" : "file" };
-        if (operator.endsWith("&") && /^(\d+-?|-)$/.test(target.value)) opened &&= { kind: "pipe" };
-        else this.#open(target, operator.includes(">"), scope);
-      }
-      // A shell can be told to read any descriptor, and the text of the others is not kept.
-      if (opened) input = isStdin ? opened : { kind: "pipe" };
-    }
-    return input;
-  }
-
-  #open(file: SyntaxWord, writes: boolean, { shell }: Scope): void {
-    for (const target of this.#expand.word(file)) this.script.redirects.push({ target, writes, place: shell.place });
+  #redirect(redirects: readonly Redirection[], { input, shell }: Scope): Input {
+    for (const file of filesOpened(redirects, this.#expand))
+      this.script.redirects.push({ ...file, place: shell.place });
+    return inputAfter(redirects, input, this.#expand);
   }
 
   #run([name, ...args]: readonly Word[], scope: Scope): void {
@@ -212,10 +192,23 @@ class ScriptReader {
       if (mayBeAnything) this.#cannotRead("the name of a program is computed");
       return;
     }
+    const alias = this.#aliases.get(program);
+    // Read once: an alias does not expand inside itself.
+    if (alias && this.#aliases.delete(program)) this.#launch(alias, scope);
     shell.run(program, args);
-    if (program === "read") for (const { text } of args) this.#assign(text, [unseenWords(input.outputOf)]);
+    this.#remember(program, args, input);
     const staysInShell = program === "eval" || program === "command" || program === "builtin";
     for (const launch of launches) this.#launch(launch, staysInShell ? scope : subshell(scope));
+  }
+
+  /** Notes what a builtin changes for the commands after it. */
+  #remember(program: string, args: readonly Word[], input: Input): void {
+    if (program === "exec" && (input.kind === "text" || input.kind === "pipe")) this.#inputReplaced = true;
+    for (const arg of args) {
+      if (program === "read") this.#assign(arg.text, [unseenWords(input.outputOf)]);
+      const end = program === "alias" ? arg.text.indexOf("=") : -1;
+      if (end > 0) this.#aliases.set(arg.text.slice(0, end), aliasBody("", dropStart(arg, end + 1)));
+    }
   }
 
   #launch(launch: Launch, outer: Scope): void {
@@ -233,8 +226,8 @@ class ScriptReader {
       this.#assign("@", launch.args?.slice(1) ?? []);
       this.#readWord(launch.script, scope);
     } else if (input.kind !== "file") {
-      if (input.kind === "pipe") this.#cannotRead("it pipes text into a shell");
-      if (input.kind === "none") this.#cannotRead("it opens a shell that waits for input");
+      const mayBeFed = input.kind === "none" && (this.#inputReplaced || scope.insideFunction !== undefined);
+      if (input.kind === "pipe" || mayBeFed) this.#cannotRead("it pipes text into a shell");
       if (input.text) this.#readWord(input.text, { ...scope, input: { kind: "file" } });
     }
   }
@@ -243,7 +236,7 @@ class ScriptReader {
   #readWord(word: Word, scope: Scope): void {
     for (const piece of word.pieces) {
       if (piece.kind !== "computed") continue;
-      if (isFileName(piece)) this.#assign(ITEM, [wordOf([{ ...piece, variable: undefined }])]);
+      if (isItem(piece)) this.#assign(ITEM, [wordOf([{ ...piece, variable: undefined }])]);
       else this.#cannotRead("it runs a script whose text is computed");
     }
     this.read(word.text, scope);
@@ -261,7 +254,7 @@ class ScriptReader {
 
   #spend(chars: number): void {
     this.#chars += chars;
-    if (this.#chars > MAX_TOTAL_CHARS) throw new UnreadableError("it hands too much text from wrapper to wrapper");
+    if (this.#chars > MAX_TOTAL_CHARS) throw new UnreadableError("it nests too much text");
   }
 
   #cannotRead(cause: string): void {
@@ -271,9 +264,4 @@ class ScriptReader {
 
 function subshell(scope: Scope, input: Input = scope.input): Scope {
   return { ...scope, shell: new Shell(scope.shell.place), input };
-}
-
-/** The `{}` of `find` and `xargs` is taken for one word, as its author means it. */
-function isFileName(piece: Piece): boolean {
-  return piece.kind === "computed" && piece.variable === ITEM && !piece.splits;
 }

@@ -1,40 +1,11 @@
+import { git } from "./git.ts";
+import { withItem } from "./item.ts";
+import { joined, type Launch, prefix, STDIN, scripts, subcommands, type Unwrap } from "./launch.ts";
 import { GLOBAL_OPTIONS, parseArgs } from "./options.ts";
 import type { Input } from "./script.ts";
-import { type Computed, dropStart, fillIn, joinWords, literal, unseenWords, type Word, wordOf } from "./word.ts";
+import { joinWords, literal, unseenWords, type Word } from "./word.ts";
 
-/** Something that a program runs: a command, a script, or whatever script arrives on its input. */
-export type Launch = ({ command: readonly Word[] } | { script: Word; args?: readonly Word[] } | { stdin: true }) & {
-  chdir?: Word;
-  remote?: boolean;
-};
-
-type Unwrap = (args: readonly Word[], input: Input) => Launch[];
-
-const STDIN: Launch = { stdin: true };
 const SHELLS = ["sh", "bash", "dash", "ash", "zsh", "ksh", "mksh", "rbash", "csh", "tcsh", "fish"];
-
-/** A program that runs the rest of its words, after its options and `skip` operands of its own. */
-function prefix(valued = "", skip = 0): Unwrap {
-  return (args: readonly Word[]): Launch[] => [{ command: parseArgs(args, valued, "leading").operands.slice(skip) }];
-}
-
-/** A program that runs commands only through some of its subcommands, as in `uv run`. */
-function subcommands(table: Record<string, Unwrap>, valued = ""): Unwrap {
-  const known = new Map(Object.entries(table));
-  return (args: readonly Word[], input: Input): Launch[] => {
-    const [name, ...rest] = parseArgs(args, valued, "leading").operands;
-    return known.get(name?.text ?? "")?.(rest, input) ?? [];
-  };
-}
-
-function scripts(texts: readonly Word[]): Launch[] {
-  return texts.map((script: Word): Launch => ({ script }));
-}
-
-/** A program that joins its operands and hands them to a shell. */
-function joined(valued = ""): Unwrap {
-  return (args: readonly Word[]): Launch[] => scripts([joinWords(parseArgs(args, valued, "leading").operands)]);
-}
 
 function withoutAssignments(words: readonly Word[]): Word[] {
   const start = words.findIndex((word: Word): boolean => !/^(-$|[^=$`]+=)/.test(word.text));
@@ -72,8 +43,9 @@ function sudo(args: readonly Word[]): Launch[] {
 }
 
 function su(args: readonly Word[]): Launch[] {
-  const { operands, has, values } = parseArgs(args, "-c --command -s --shell -g --group -G -u --user");
-  if (has("-c --command")) return scripts(values("-c --command"));
+  const command = "-c --command --session-command";
+  const { operands, has, values } = parseArgs(args, `${command} -s --shell -g --group -G -u --user`);
+  if (has(command)) return scripts(values(command));
   return has("-u --user") ? [{ command: operands }] : [STDIN];
 }
 
@@ -118,14 +90,6 @@ function find(args: readonly Word[]): Launch[] {
   return launches;
 }
 
-/** The variable that stands for `{}` when a script that holds the placeholder is read. */
-export const ITEM = "ITEM";
-
-function withItem(words: readonly Word[], placeholder: string, outputOf: readonly Word[] | undefined): Word[] {
-  const item: Computed = { kind: "computed", text: `\${${ITEM}}`, splits: false, variable: ITEM, outputOf };
-  return words.map((word: Word): Word => fillIn(word, placeholder, item));
-}
-
 function ssh(args: readonly Word[], input: Input): Launch[] {
   const valued = "-B -b -c -D -E -e -F -I -i -J -L -l -m -O -o -p -Q -R -S -W -w";
   const afterHost = parseArgs(args, valued, "leading").operands.slice(1);
@@ -139,44 +103,17 @@ function containerExec(args: readonly Word[]): Launch[] {
   return [{ command: operands.slice(1), remote: true }];
 }
 
+function tmux(args: readonly Word[]): Launch[] {
+  const [name, ...rest] = parseArgs(args, "-f -L -S", "leading").operands;
+  const { operands } = parseArgs(rest, "-c -e -F -l -n -s -t -x -y", "leading");
+  if (/^send(-keys)?$/.test(name?.text ?? "")) return scripts(parseArgs(rest, "-t", "leading").operands);
+  if (!/^(new(-session|-window|w)?|split(-window|w)|run(-shell)?)$/.test(name?.text ?? "")) return [];
+  return operands.length === 1 ? scripts(operands) : [{ command: operands }];
+}
+
 function npx(args: readonly Word[]): Launch[] {
   const { operands, values } = parseArgs(args, "-p --package -c --call -w --workspace", "leading");
   return [{ command: operands }, ...scripts(values("-c --call"))];
-}
-
-/** An alias is read where it is defined, with the words that a later use could add. */
-function aliasBody(start: string, body: Word): Launch {
-  return { script: wordOf([...literal(start).pieces, ...body.pieces, ...literal(' "$@"').pieces]) };
-}
-
-function alias(args: readonly Word[]): Launch[] {
-  const definitions = args.filter((arg: Word): boolean => /=./s.test(arg.text));
-  return definitions.map((arg: Word): Launch => aliasBody("", dropStart(arg, arg.text.indexOf("=") + 1)));
-}
-
-const gitSubcommands = subcommands(
-  {
-    submodule: subcommands({ foreach: joined() }),
-    bisect: subcommands({ run: prefix() }),
-    rebase: (args: readonly Word[]): Launch[] => scripts(parseArgs(args, "-x --exec").values("-x --exec")),
-    config: (args: readonly Word[]): Launch[] => {
-      const [key, value] = parseArgs(args).operands.slice(-2);
-      return key?.text.startsWith("alias.") && value ? [gitAlias(value)] : [];
-    },
-  },
-  GLOBAL_OPTIONS.get("git"),
-);
-
-function gitAlias(body: Word): Launch {
-  return body.text.startsWith("!") ? { script: dropStart(body, 1) } : aliasBody("git ", body);
-}
-
-function git(args: readonly Word[], input: Input): Launch[] {
-  const aliases = parseArgs(args, GLOBAL_OPTIONS.get("git"), "leading")
-    .values("-c")
-    .filter((setting: Word): boolean => /^alias\./i.test(setting.text))
-    .map((setting: Word): Launch => gitAlias(dropStart(setting, setting.text.indexOf("=") + 1)));
-  return [...aliases, ...gitSubcommands(args, input)];
 }
 
 /** Programs that add nothing to what they run. */
@@ -199,7 +136,7 @@ const TRANSPARENT: ReadonlyMap<string, Unwrap> = new Map<string, Unwrap>([
 
 const OTHERS: ReadonlyMap<string, Unwrap> = new Map<string, Unwrap>([
   [".", (args: readonly Word[]): Launch[] => scriptFile(args[0])],
-  ["alias", alias],
+  ["at", (): Launch[] => [STDIN]],
   ["bundle", subcommands({ exec: prefix() })],
   ["busybox", prefix()],
   ["chroot", prefix("--userspec --groups", 1)],
@@ -226,6 +163,7 @@ const OTHERS: ReadonlyMap<string, Unwrap> = new Map<string, Unwrap>([
   ["sudo", sudo],
   ["taskset", prefix("", 1)],
   ["time", prefix("-f --format -o --output")],
+  ["tmux", tmux],
   ["trap", (args: readonly Word[]): Launch[] => scripts(parseArgs(args, "", "leading").operands.slice(0, 1))],
   ["unbuffer", prefix()],
   ["unshare", prefix()],

@@ -1,0 +1,43 @@
+import { mkdirSync, mkdtempSync, realpathSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { onTestFinished } from "vitest";
+import type { Policy, ToolParams, Verdict } from "../../src/policy/policy.ts";
+
+/** One case a line; `⏎` stands for a line break, and `//` starts a heading. */
+export function table(strings: TemplateStringsArray): string[] {
+  return (strings.raw[0] ?? "")
+    .split("\n")
+    .map((line) =>
+      line
+        .trim()
+        .replaceAll("⏎", "\n")
+        .replace(/\\(?=`|\$\{)/g, ""),
+    )
+    .filter((line) => line !== "" && !line.startsWith("//"));
+}
+
+export function folderWith(files: Record<string, string>): string {
+  const root = realpathSync(mkdtempSync(join(tmpdir(), "turnkeeper-policy-")));
+  onTestFinished(() => rmSync(root, { recursive: true, force: true }));
+  for (const [path, text] of Object.entries(files)) {
+    mkdirSync(dirname(join(root, path)), { recursive: true });
+    writeFileSync(join(root, path), text, { mode: 0o755 });
+  }
+  return root;
+}
+
+export async function judge(
+  policy: Policy,
+  call: string | [toolName: string, params: ToolParams],
+  workspace = "/nonexistent/workspace",
+  cwd = workspace,
+): Promise<Verdict | undefined> {
+  const [toolName, params] = typeof call === "string" ? ["exec", { command: call }] : call;
+  const context = { session: "s", agent: "main", workspace, cwd, late: false, signal: new AbortController().signal };
+  return policy.judge({ toolName, params, runId: "turn", toolCallId: "call" }, context);
+}
+
+export function patch(...lines: string[]): [string, { command: string }] {
+  return ["apply_patch", { command: ["*** Begin Patch", ...lines, "*** End Patch"].join("\n") }];
+}
