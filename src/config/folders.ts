@@ -1,0 +1,52 @@
+import { existsSync, mkdirSync, realpathSync, statSync } from "node:fs";
+import { basename, dirname, join } from "node:path";
+import { messageOf, SetupError } from "../base/errors.ts";
+import { isInside } from "../base/paths.ts";
+import type { Agent, Config } from "./schema.ts";
+
+/** Creates the folders that are the gateway's own to make. */
+export function createFolders(config: Config): void {
+  const usesDefault = [...config.agents.values()].some(({ workspace }) => workspace === config.defaultWorkspace);
+  try {
+    mkdirSync(config.dataDir, { recursive: true, mode: 0o700 });
+    mkdirSync(config.codex.home, { recursive: true, mode: 0o700 });
+    if (usesDefault) mkdirSync(config.defaultWorkspace, { recursive: true });
+  } catch (error) {
+    throw new SetupError(`Cannot create a folder that the gateway needs: ${messageOf(error)}`);
+  }
+}
+
+/** Refuses a layout in which an agent could rewrite its own policy, or could not reach its workspace. */
+export function checkLayout(config: Config): void {
+  for (const { id, workspace } of config.agents.values()) {
+    for (const file of [config.file, ...config.plugins]) {
+      if (file !== undefined && holds(workspace, file)) {
+        throw new SetupError(
+          `agents.${id}.workspace (${workspace}) holds ${file}, so the agent could rewrite its own policy. Move one of them.`,
+        );
+      }
+    }
+    for (const hidden of [config.dataDir, config.codex.home]) {
+      if (holds(hidden, workspace)) {
+        throw new SetupError(
+          `agents.${id}.workspace (${workspace}) is inside ${hidden}, which agents may not read. Move one of them.`,
+        );
+      }
+    }
+  }
+}
+
+export function workspaceProblem({ id, workspace }: Agent): string | undefined {
+  if (existsSync(workspace) && statSync(workspace).isDirectory()) return undefined;
+  return `The workspace of agent "${id}" is not a folder: ${workspace}. Create it, or change agents.${id}.workspace.`;
+}
+
+// A link counts where it stands and where it leads.
+function holds(folder: string, path: string): boolean {
+  const places = [realPath(path), join(realPath(dirname(path)), basename(path))];
+  return isInside(folder, path) || places.some((place) => isInside(realPath(folder), place));
+}
+
+function realPath(path: string): string {
+  return existsSync(path) ? realpathSync(path) : path;
+}

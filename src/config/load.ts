@@ -1,0 +1,49 @@
+import { existsSync, readFileSync } from "node:fs";
+import { homedir } from "node:os";
+import { dirname, join, resolve } from "node:path";
+import { messageOf, SetupError } from "../base/errors.ts";
+import { parseConfig } from "./parse.ts";
+import type { Config, ConfigFile } from "./schema.ts";
+
+const DEFAULT_FILE = "turnkeeper.yaml";
+
+/** Reads `file`, or turnkeeper.yaml in the current folder if there is one, or else gives the defaults. */
+export function loadConfig(file?: string): Config {
+  const path = resolve(file ?? DEFAULT_FILE);
+  if (file === undefined && !existsSync(path)) return resolveConfig(parseConfig("", path), process.cwd());
+  return { ...resolveConfig(parseConfig(readConfig(path), path), dirname(path)), file: path };
+}
+
+function readConfig(path: string): string {
+  try {
+    return readFileSync(path, "utf8");
+  } catch (error) {
+    throw new SetupError(`Cannot read the configuration: ${messageOf(error)}`);
+  }
+}
+
+export function resolveConfig(parsed: ConfigFile, folder: string): Config {
+  const absolute = (path: string): string => resolve(folder, path.replace(/^~(?=\/|$)/, homedir));
+  const dataDir = absolute(parsed.dataDir);
+  const defaultWorkspace = absolute("workspace");
+  const agents = Object.entries(parsed.agents).map(([id, agent]) => ({
+    ...agent,
+    id,
+    workspace: absolute(agent.workspace ?? defaultWorkspace),
+  }));
+  return {
+    ...parsed,
+    file: undefined,
+    dataDir,
+    codex: {
+      ...parsed.codex,
+      // A bare name is looked up on PATH.
+      command: parsed.codex.command?.map((word, index) => (index === 0 && word.includes("/") ? absolute(word) : word)),
+      home: absolute(parsed.codex.home ?? join(dataDir, "codex")),
+    },
+    agents: new Map(agents.map((agent) => [agent.id, agent])),
+    defaultAgent: "main" in parsed.agents ? "main" : (agents[0]?.id ?? "main"),
+    defaultWorkspace,
+    plugins: parsed.plugins.map(absolute),
+  };
+}

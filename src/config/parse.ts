@@ -1,0 +1,57 @@
+import { type Document, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument } from "yaml";
+import { z } from "zod";
+import { messageOf, SetupError } from "../base/errors.ts";
+import { type ConfigFile, configSchema } from "./schema.ts";
+
+interface Mistake {
+  path: PropertyKey[];
+  message: string;
+}
+
+/** Every mistake is reported as `file:line: key: what is wrong`. */
+export function parseConfig(source: string, file: string): ConfigFile {
+  const lineCounter = new LineCounter();
+  const document = parseDocument(source, { lineCounter, prettyErrors: false, merge: true });
+  const at = (offset: number): string => `${file}:${Math.max(1, lineCounter.linePos(offset).line)}`;
+
+  const [syntaxError] = document.errors;
+  if (syntaxError) throw new SetupError(`${at(syntaxError.pos[0])}: ${syntaxError.message}`);
+
+  const result = configSchema.safeParse(dataOf(document, file));
+  if (result.success) return result.data;
+  const lines = result.error.issues
+    .flatMap(mistakesOf)
+    .map(
+      ({ path, message }) => `${at(offsetOf(document, path))}: ${z.core.toDotPath(path) || "top level"}: ${message}`,
+    );
+  throw new SetupError(lines.join("\n"));
+}
+
+function dataOf(document: Document, file: string): unknown {
+  try {
+    return document.toJS() ?? {};
+  } catch (error) {
+    throw new SetupError(`${file}: ${messageOf(error)}`);
+  }
+}
+
+function mistakesOf(issue: z.core.$ZodIssue): Mistake[] {
+  if (issue.code === "unrecognized_keys") {
+    return issue.keys.map((key) => ({ path: [...issue.path, key], message: "unknown key" }));
+  }
+  if (issue.code === "invalid_key") return issue.issues.map(({ message }) => ({ path: issue.path, message }));
+  return [issue];
+}
+
+/** Where the deepest part of `path` that the file has begins. */
+function offsetOf(document: Document, path: PropertyKey[]): number {
+  let node: unknown = document.contents;
+  let offset = 0;
+  for (const step of path) {
+    const pair = isMap(node) ? node.items.find(({ key }) => isScalar(key) && String(key.value) === step) : undefined;
+    node = isSeq(node) ? node.items[Number(step)] : pair?.value;
+    const start = pair?.key ?? node;
+    if (isNode(start)) offset = start.range?.[0] ?? offset;
+  }
+  return offset;
+}
