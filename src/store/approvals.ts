@@ -1,0 +1,138 @@
+import { type Selectable, sql } from "kysely";
+import type { ToolParams } from "../policy/policy.ts";
+import { insertDecision } from "./audit.ts";
+import type { Database } from "./database.ts";
+import { leaseHolds } from "./leases.ts";
+import { isoTime, type Page, type PageRequest, readPage } from "./page.ts";
+import type { ApprovalsTable } from "./tables.ts";
+
+export type ApprovalOutcome = NonNullable<ApprovalsTable["outcome"]>;
+
+interface HeldCall {
+  id: string;
+  session: string;
+  turnId: string;
+  toolCallId: string;
+  toolName: string;
+  params: ToolParams;
+  cwd: string;
+  rule: string;
+  reason: string;
+  late: boolean;
+}
+
+export interface NewApproval extends HeldCall {
+  fence: number;
+  /** What `allow-always` grants. */
+  grantKey: string;
+  timeoutMs: number;
+}
+
+export interface Approval extends HeldCall {
+  /** Null while it waits. */
+  outcome: ApprovalOutcome | null;
+  createdAt: string;
+  expiresAt: string;
+}
+
+export class ApprovalStore {
+  constructor(private readonly database: Database) {}
+
+  async open(approval: NewApproval): Promise<void> {
+    const { id, session, fence, cwd, rule, reason } = approval;
+    const now = Date.now();
+    await this.database.db
+      .insertInto("approvals")
+      .values({
+        id,
+        session,
+        fence,
+        cwd,
+        rule,
+        reason,
+        turn_id: approval.turnId,
+        tool_call_id: approval.toolCallId,
+        tool_name: approval.toolName,
+        params: JSON.stringify(approval.params),
+        late: approval.late ? 1 : 0,
+        grant_key: approval.grantKey,
+        created_at: now,
+        expires_at: now + Math.ceil(approval.timeoutMs),
+      })
+      .execute();
+  }
+
+  /** The first outcome stands: gives nothing if the approval is unknown or already closed. */
+  async close(id: string, outcome: ApprovalOutcome): Promise<Approval | undefined> {
+    const row = await this.database.db
+      .updateTable("approvals")
+      .set({ outcome })
+      .where("id", "=", id)
+      .where("outcome", "is", null)
+      .returningAll()
+      .executeTakeFirst();
+    this.database.bus.publish(`approval:${id}`, null);
+    return row && toApproval(row);
+  }
+
+  async get(id: string): Promise<Approval | undefined> {
+    const row = await this.database.db.selectFrom("approvals").selectAll().where("id", "=", id).executeTakeFirst();
+    return row && toApproval(row);
+  }
+
+  async isGranted(session: string, grantKey: string): Promise<boolean> {
+    const grant = await this.database.db
+      .selectFrom("approvals")
+      .select("seq")
+      .where("session", "=", session)
+      .where("grant_key", "=", grantKey)
+      .where("outcome", "=", "allow-always")
+      .limit(1)
+      .executeTakeFirst();
+    return grant !== undefined;
+  }
+
+  pending(page: PageRequest): Promise<Page<Approval>> {
+    return readPage(
+      this.database.db.selectFrom("approvals").selectAll().where("outcome", "is", null),
+      page,
+      toApproval,
+    );
+  }
+
+  /** Denies, on the record, the calls that were waiting when their gateway stopped. */
+  async denyOrphans(): Promise<void> {
+    await this.database.db.transaction().execute(async (transaction) => {
+      const rows = await transaction
+        .updateTable("approvals")
+        .set({ outcome: "cancelled" })
+        .where("outcome", "is", null)
+        .where((eb) => eb.not(leaseHolds(this.database, sql.ref<number>("approvals.fence"))))
+        .returningAll()
+        .execute();
+      for (const approval of rows.map(toApproval)) {
+        const reason = "The gateway stopped while this call waited for approval.";
+        await insertDecision(transaction, { ...approval, action: "deny", reason });
+      }
+    });
+  }
+}
+
+function toApproval(row: Selectable<ApprovalsTable>): Approval {
+  const { id, session, cwd, rule, reason, outcome } = row;
+  return {
+    id,
+    session,
+    turnId: row.turn_id,
+    toolCallId: row.tool_call_id,
+    toolName: row.tool_name,
+    params: JSON.parse(row.params),
+    cwd,
+    rule,
+    reason,
+    late: row.late === 1,
+    outcome,
+    createdAt: isoTime(row.created_at),
+    expiresAt: isoTime(row.expires_at),
+  };
+}

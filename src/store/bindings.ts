@@ -1,0 +1,165 @@
+import type { Selectable, SelectQueryBuilder } from "kysely";
+import type { BoundThread, Retirement, ThreadIdentity } from "../binding/decide.ts";
+import type { Entry } from "../transcript/entry.ts";
+import type { BindingSummary } from "../turn/turn.ts";
+import { type Claim, readClaimed } from "./claims.ts";
+import type { Database, Queries } from "./database.ts";
+import { leaseHolds } from "./leases.ts";
+import { appendEntries, lockSession, type SessionRow } from "./session-rows.ts";
+import type { Tables, ThreadsTable } from "./tables.ts";
+import { toEntry } from "./transcript.ts";
+import type { TurnRow } from "./turn-rows.ts";
+
+/** What a turn's end says about its thread. */
+export interface ThreadOutcome {
+  /** Whether Codex has the turn's input. `unknown` leaves the thread in doubt, unless a receipt was stored. */
+  input: "received" | "not_sent" | "unknown";
+  /** The thread may not hold the turn's reply exactly once. */
+  lostWords?: boolean;
+  /** Whether the thread worked; left out when the turn's ending says nothing about that. */
+  healthy?: boolean;
+}
+
+export class BindingStore {
+  constructor(private readonly database: Database) {}
+
+  /** Runs the binding check with the session locked, so that nothing is added between reading and admitting. */
+  check<T>(claim: Claim, work: (session: LockedSession) => Promise<T>): Promise<T> {
+    return this.database.db.transaction().execute(async (transaction) => {
+      const session = await lockSession(transaction, claim.turn.session);
+      const turn = await readClaimed(this.database, transaction, claim);
+      return work(new LockedSession(transaction, session, turn, claim.replica));
+    });
+  }
+
+  async nameThread(threadId: number, codexId: string): Promise<void> {
+    await this.database.db.updateTable("threads").set({ codex_id: codexId }).where("id", "=", threadId).execute();
+  }
+
+  async recordReceipt(claim: Claim, threadId: number): Promise<void> {
+    await this.database.db
+      .updateTable("threads")
+      .set((eb) => ({ seen_seq: eb.fn.coalesce("sent_seq", "seen_seq"), sent_seq: null }))
+      .where("id", "=", threadId)
+      .where(leaseHolds(this.database, claim.fence))
+      .execute();
+  }
+}
+
+/** One turn's view of its session. Everything that it reads comes before the turn's own prompt. */
+export class LockedSession {
+  constructor(
+    private readonly transaction: Queries,
+    private readonly session: SessionRow,
+    private readonly turn: TurnRow,
+    private readonly replica: string,
+  ) {}
+
+  /** This replica's newest thread for the session. */
+  async thread(): Promise<BoundThread | undefined> {
+    const row = await this.transaction
+      .selectFrom("threads")
+      .selectAll()
+      .where("session", "=", this.session.key)
+      .where("replica", "=", this.replica)
+      .orderBy("id", "desc")
+      .limit(1)
+      .executeTakeFirst();
+    return row && toBoundThread(row);
+  }
+
+  get ranElsewhere(): boolean {
+    return this.session.replica !== null && this.session.replica !== this.replica;
+  }
+
+  /** The conversation since the last reset, newest first; with `thread`, only what that thread has not seen. */
+  async *conversation(thread?: BoundThread): AsyncGenerator<Entry> {
+    let query = this.#history().where("seq", ">", Math.max(this.session.reset_seq, thread?.seenSeq ?? 0));
+    if (thread) query = query.where((eb) => eb("echo_of", "is", null).or("echo_of", "!=", thread.id));
+    // Pages start small, because one entry can be a megabyte and most checks need none.
+    for (let before = this.#promptSeq, size = 8; ; size = Math.min(size * 2, 256)) {
+      const rows = await query.selectAll().where("seq", "<", before).orderBy("seq", "desc").limit(size).execute();
+      yield* rows.map(toEntry);
+      if (rows.length < size) return;
+      before = rows.at(-1)?.seq ?? 0;
+    }
+  }
+
+  async conversationSize(): Promise<number> {
+    const { later } = await this.#history()
+      .select(({ fn }) => fn.countAll<number>().as("later"))
+      .where("seq", ">", Math.max(this.session.reset_seq, this.#promptSeq - 1))
+      .executeTakeFirstOrThrow();
+    return this.session.history_size - later;
+  }
+
+  async retire(thread: BoundThread, reason: Retirement): Promise<void> {
+    await retireThread(this.transaction, thread.id, reason);
+  }
+
+  async createThread({ agent, fingerprint }: ThreadIdentity, retired: Retirement | null): Promise<BoundThread> {
+    const row = await this.transaction
+      .insertInto("threads")
+      .values({ session: this.session.key, replica: this.replica, agent, fingerprint, retired })
+      .returningAll()
+      .executeTakeFirstOrThrow();
+    return toBoundThread(row);
+  }
+
+  /** Enters the prompt in the transcript, once, and puts the thread in doubt until Codex's receipt. */
+  async admit(thread: BoundThread, { decision, projected, omitted }: BindingSummary): Promise<void> {
+    const { transaction, session, turn, replica } = this;
+    const promptSeq =
+      turn.prompt_seq ??
+      (await appendEntries(transaction, session, [{ role: "user", text: turn.message, turnId: turn.id }]));
+    await transaction.updateTable("threads").set({ sent_seq: promptSeq }).where("id", "=", thread.id).execute();
+    await transaction
+      .updateTable("turns")
+      .set({ thread_id: thread.id, prompt_seq: promptSeq, binding_decision: decision, projected, omitted })
+      .where("id", "=", turn.id)
+      .execute();
+    if (session.replica === replica) return;
+    await transaction.updateTable("sessions").set({ replica }).where("key", "=", session.key).execute();
+  }
+
+  get #promptSeq(): number {
+    return this.turn.prompt_seq ?? this.session.last_seq + 1;
+  }
+
+  #history(): ReturnType<typeof selectConversation> {
+    return selectConversation(this.transaction, this.session.key);
+  }
+}
+
+function selectConversation(queries: Queries, session: string): SelectQueryBuilder<Tables, "entries", object> {
+  return queries.selectFrom("entries").where("session", "=", session).where("conversation", "=", 1);
+}
+
+export async function settleThread(transaction: Queries, id: number, outcome: ThreadOutcome): Promise<void> {
+  const { input, healthy, lostWords } = outcome;
+  if (lostWords) await retireThread(transaction, id, "in_doubt");
+  if (input === "not_sent") {
+    // A new thread that never got its first input does not exist for Codex either.
+    await transaction.deleteFrom("threads").where("id", "=", id).where("seen_seq", "=", 0).execute();
+  }
+  if (input === "unknown" && healthy === undefined) return;
+  await transaction
+    .updateTable("threads")
+    .set((eb) => ({
+      seen_seq: input === "received" ? eb.fn.coalesce("sent_seq", "seen_seq") : undefined,
+      sent_seq: input === "unknown" ? undefined : null,
+      failures: healthy === undefined ? undefined : healthy ? 0 : eb("failures", "+", 1),
+    }))
+    .where("id", "=", id)
+    .execute();
+}
+
+async function retireThread(transaction: Queries, id: number, retired: Retirement): Promise<void> {
+  await transaction.updateTable("threads").set({ retired }).where("id", "=", id).where("retired", "is", null).execute();
+}
+
+function toBoundThread(row: Selectable<ThreadsTable>): BoundThread {
+  const { id, agent, fingerprint, failures, retired } = row;
+  const awaitsReceipt = row.sent_seq !== null;
+  return { id, codexId: row.codex_id, agent, fingerprint, seenSeq: row.seen_seq, awaitsReceipt, failures, retired };
+}

@@ -1,0 +1,24 @@
+import type { Kysely, RawBuilder } from "kysely";
+import type { Bus } from "./bus.ts";
+import type { Tables } from "./tables.ts";
+
+export type Dialect = "sqlite" | "postgres";
+
+/** A connection, or a transaction on it. */
+export type Queries = Kysely<Tables>;
+
+/** All that differs between SQLite and PostgreSQL. Every query in this folder runs on both. */
+export interface Database {
+  dialect: Dialect;
+  db: Queries;
+  /** The database's own clock, in epoch milliseconds. */
+  now: RawBuilder<number>;
+  /** How long a lease lasts without renewal. */
+  leaseMs: number;
+  bus: Bus;
+  /** Until `transaction` ends, no other that asks for `name` goes on. */
+  exclude(transaction: Queries, name: string): Promise<void>;
+  /** Whether `error` says that the database cannot serve now (full, locked, down), and not that a query is wrong. */
+  isOutage(error: unknown): boolean;
+  close(): Promise<void>;
+}

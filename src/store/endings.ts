@@ -1,0 +1,149 @@
+// Every way in which a turn's words and its ending reach the store. Each is one transaction with its delivery.
+import { sql } from "kysely";
+import {
+  ABORTED,
+  type BindingSummary,
+  type Ending,
+  GATEWAY_RESTARTED,
+  type TurnRef,
+  type Usage,
+} from "../turn/turn.ts";
+import { settleThread, type ThreadOutcome } from "./bindings.ts";
+import { type Claim, readClaimed } from "./claims.ts";
+import type { Database, Queries } from "./database.ts";
+import { LeaseLostError, leaseHolds } from "./leases.ts";
+import type { OutboxStore } from "./outbox.ts";
+import { appendEntries, lockSession, type SessionRow } from "./session-rows.ts";
+import { type StoredTurn, type TurnRow, toStoredTurn } from "./turn-rows.ts";
+
+export interface Outcome extends Ending {
+  binding?: BindingSummary;
+  assistantTexts?: string[];
+  usage?: Usage;
+  memoryChanges?: string[];
+  thread?: ThreadOutcome;
+}
+
+export class EndingStore {
+  constructor(
+    private readonly database: Database,
+    private readonly outbox: OutboxStore,
+  ) {}
+
+  async finish(claim: Claim, outcome: Outcome): Promise<StoredTurn> {
+    const ended = await this.#inSession(claim.turn.session, async (transaction, session) => {
+      const row = await readClaimed(this.database, transaction, claim);
+      return this.#end(transaction, session, row, outcome);
+    });
+    if (!ended) throw new LeaseLostError();
+    return this.#announce(ended);
+  }
+
+  /** Ends a queued turn, and gives it. A running turn is only marked: its owner ends it. */
+  async abort(id: string, key: string): Promise<StoredTurn | undefined> {
+    const ended = await this.#inSession(key, async (transaction, session) => {
+      // This also locks the row against a claim.
+      const row = await transaction
+        .updateTable("turns")
+        .set({ abort_requested: 1 })
+        .where("id", "=", id)
+        .where("status", "!=", "ended")
+        .returningAll()
+        .executeTakeFirst();
+      return row?.status === "queued" ? this.#end(transaction, session, row, ABORTED) : undefined;
+    });
+    if (ended) return this.#announce(ended);
+    this.database.bus.publish("abort", id);
+    return undefined;
+  }
+
+  /** Ends, one by one, the running turns whose lease has passed. */
+  async *recover(): AsyncGenerator<StoredTurn> {
+    const orphans = await this.database.db
+      .selectFrom("turns")
+      .select(["id", "session"])
+      .where("status", "=", "running")
+      .where((eb) => eb.not(leaseHolds(this.database, sql.ref<number>("turns.fence"))))
+      .execute();
+    for (const { id, session: key } of orphans) {
+      const ended = await this.#inSession(key, async (transaction, session) => {
+        const row = await transaction.selectFrom("turns").selectAll().where("id", "=", id).executeTakeFirst();
+        if (row?.status !== "running") return undefined;
+        // Nothing shows that Codex had written its own answer down before it died.
+        const thread: ThreadOutcome = { input: "unknown", lostWords: row.assistant_texts !== "[]" };
+        return this.#end(transaction, session, row, { ...GATEWAY_RESTARTED, thread });
+      });
+      if (ended) yield this.#announce(ended);
+    }
+  }
+
+  /** Stores a message that the agent sent before its answer. A script can send one after its turn has ended. */
+  async interim(turn: TurnRef, fence: number, text: string): Promise<void> {
+    await this.#inSession(turn.session, async (transaction, session) => {
+      const row = await transaction
+        .selectFrom("turns")
+        .selectAll()
+        .where("id", "=", turn.id)
+        .where(leaseHolds(this.database, fence))
+        .executeTakeFirst();
+      if (!row) throw new LeaseLostError();
+      await appendWords(transaction, session, row, text);
+      await this.outbox.add(transaction, toStoredTurn(row), { type: "turn.message", text });
+    });
+    this.database.bus.publish(`update:${turn.id}`, { type: "message", text });
+    this.outbox.announce();
+  }
+
+  async #end(
+    transaction: Queries,
+    session: SessionRow,
+    row: TurnRow,
+    outcome: Outcome,
+  ): Promise<StoredTurn | undefined> {
+    const endedRow = await transaction
+      .updateTable("turns")
+      .set({
+        status: "ended",
+        ended_at: Date.now(),
+        terminal_reason: outcome.reason,
+        prompt_error: outcome.promptError,
+        binding_decision: outcome.binding?.decision,
+        projected: outcome.binding?.projected,
+        omitted: outcome.binding?.omitted,
+        assistant_texts: outcome.assistantTexts && JSON.stringify(outcome.assistantTexts),
+        memory_changes: outcome.memoryChanges && JSON.stringify(outcome.memoryChanges),
+        input_tokens: outcome.usage?.inputTokens,
+        output_tokens: outcome.usage?.outputTokens,
+      })
+      .where("id", "=", row.id)
+      .where("status", "=", row.status)
+      .returningAll()
+      .executeTakeFirst();
+    if (!endedRow) return undefined;
+    const ended = toStoredTurn(endedRow);
+    if (ended.turn.reply !== null) await appendWords(transaction, session, row, ended.turn.reply);
+    if (row.thread_id !== null && outcome.thread) await settleThread(transaction, row.thread_id, outcome.thread);
+    await this.outbox.add(transaction, ended, { type: "turn.ended" });
+    return ended;
+  }
+
+  #announce(ended: StoredTurn): StoredTurn {
+    this.database.bus.publish(`ended:${ended.turn.id}`, null);
+    this.database.bus.publish("queue", null);
+    this.outbox.announce();
+    return ended;
+  }
+
+  #inSession<T>(key: string, work: (transaction: Queries, session: SessionRow) => Promise<T>): Promise<T> {
+    return this.database.db
+      .transaction()
+      .execute(async (transaction) => work(transaction, await lockSession(transaction, key)));
+  }
+}
+
+async function appendWords(transaction: Queries, session: SessionRow, turn: TurnRow, text: string): Promise<void> {
+  const beforeReset = (turn.prompt_seq ?? 0) <= session.reset_seq;
+  await appendEntries(transaction, session, [
+    { role: "assistant", text, turnId: turn.id, echoOf: turn.thread_id, beforeReset },
+  ]);
+}

@@ -1,0 +1,21 @@
+import { type Kysely, type Migration, Migrator } from "kysely";
+import { messageOf, SetupError } from "../base/errors.ts";
+import type { Database, Dialect } from "./database.ts";
+import { createSchema } from "./migrations/001-initial.ts";
+
+// A released migration never changes: add the next one.
+function migrations(dialect: Dialect): Record<string, Migration> {
+  return {
+    "001-initial": { up: (db: Kysely<unknown>) => createSchema(db, dialect) },
+  };
+}
+
+export async function migrate({ db, dialect }: Database): Promise<void> {
+  const provider = { getMigrations: async () => migrations(dialect) };
+  const { error } = await new Migrator({ db, provider }).migrateToLatest();
+  if (!error) return;
+  const cause = messageOf(error).startsWith("corrupted migrations")
+    ? "a newer release of Turnkeeper has written to it"
+    : messageOf(error);
+  throw new SetupError(`Cannot open the store: ${cause}`);
+}

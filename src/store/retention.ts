@@ -1,0 +1,35 @@
+import { setImmediate as nextTurnOfLoop } from "node:timers/promises";
+import { type RawBuilder, sql } from "kysely";
+import type { Database } from "./database.ts";
+
+/** Epoch milliseconds: what is older goes. */
+export interface Cutoffs {
+  events: number;
+  audit: number;
+  turns: number;
+}
+
+// Small enough that no turn waits long behind one.
+const BATCH = 500;
+
+export class RetentionStore {
+  constructor(private readonly database: Database) {}
+
+  /** Transcripts are never pruned, and neither is anything that still waits or still grants. */
+  async prune({ events, audit, turns }: Cutoffs, signal: AbortSignal): Promise<void> {
+    const expired: [table: string, condition: RawBuilder<unknown>][] = [
+      ["events", sql`at < ${events}`],
+      ["audit", sql`at < ${audit}`],
+      ["approvals", sql`outcome in ('allow-once', 'deny', 'timed_out', 'cancelled') and created_at < ${audit}`],
+      ["turns", sql`ended_at < ${turns}`],
+      ["deliveries", sql`status in ('delivered', 'failed') and created_at < ${turns}`],
+    ];
+    for (const [name, condition] of expired) {
+      const table = sql.table(name);
+      const batch = sql`delete from ${table} where seq in (select seq from ${table} where ${condition} limit ${BATCH})`;
+      while (!signal.aborted && (await batch.execute(this.database.db)).numAffectedRows === BigInt(BATCH)) {
+        await nextTurnOfLoop();
+      }
+    }
+  }
+}

@@ -1,0 +1,61 @@
+// The two writes that every change to a session is built from.
+import type { Selectable } from "kysely";
+import { isConversation, type NewEntry } from "../transcript/entry.ts";
+import type { Queries } from "./database.ts";
+import type { SessionsTable } from "./tables.ts";
+
+export type SessionRow = Selectable<SessionsTable>;
+
+export interface EntryToAppend extends NewEntry {
+  /** The thread that wrote it. */
+  echoOf?: number | null;
+  /** It belongs to a turn that began before the last reset. */
+  beforeReset?: boolean;
+}
+
+// Far below either database's limit on bound values.
+const ROWS_PER_INSERT = 500;
+
+/** Creates the session if need be, and locks it. Every transaction that changes a session takes this lock first. */
+export function lockSession(transaction: Queries, key: string): Promise<SessionRow> {
+  const now = Date.now();
+  return transaction
+    .insertInto("sessions")
+    .values({ key, created_at: now, updated_at: now })
+    .onConflict((conflict) => conflict.column("key").doUpdateSet({ updated_at: now }))
+    .returningAll()
+    .executeTakeFirstOrThrow();
+}
+
+/** Appends to a locked session, keeping `session` up to date. Returns the last entry's number. */
+export async function appendEntries(
+  transaction: Queries,
+  session: SessionRow,
+  entries: EntryToAppend[],
+): Promise<number> {
+  const rows = entries.map((entry, index) => ({
+    session: session.key,
+    seq: session.last_seq + index + 1,
+    role: entry.role,
+    text: entry.text,
+    author: entry.author ?? null,
+    timestamp: entry.timestamp ?? Date.now(),
+    turn_id: entry.turnId ?? null,
+    echo_of: entry.echoOf ?? null,
+    conversation: isConversation(entry.role) && !entry.beforeReset ? (1 as const) : (0 as const),
+  }));
+  for (let start = 0; start < rows.length; start += ROWS_PER_INSERT) {
+    await transaction
+      .insertInto("entries")
+      .values(rows.slice(start, start + ROWS_PER_INSERT))
+      .execute();
+  }
+  session.last_seq += rows.length;
+  session.history_size += rows.filter((row) => row.conversation).length;
+  await transaction
+    .updateTable("sessions")
+    .set({ last_seq: session.last_seq, history_size: session.history_size })
+    .where("key", "=", session.key)
+    .execute();
+  return session.last_seq;
+}

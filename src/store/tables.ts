@@ -1,0 +1,162 @@
+// Times are epoch milliseconds and flags are 0 or 1, so that SQLite and PostgreSQL hold the same values.
+import type { Generated } from "kysely";
+import type { Retirement } from "../binding/decide.ts";
+import type { Role } from "../transcript/entry.ts";
+import type { BindingDecision, TerminalReason, TurnStatus } from "../turn/turn.ts";
+
+type Flag = 0 | 1;
+type Json = string;
+
+export interface SessionsTable {
+  key: string;
+  created_at: number;
+  updated_at: number;
+  last_seq: Generated<number>;
+  /** Entries up to here came before the last reset. */
+  reset_seq: Generated<number>;
+  /** How many conversation entries follow the last reset, kept so that no turn has to count them. */
+  history_size: Generated<number>;
+  /** The replica that ran the last turn since the last reset, and so holds the freshest thread. */
+  replica: string | null;
+}
+
+export interface EntriesTable {
+  session: string;
+  seq: number;
+  role: Role;
+  text: string;
+  author: string | null;
+  timestamp: number;
+  turn_id: string | null;
+  /** The thread that wrote the entry, which therefore has it. */
+  echo_of: number | null;
+  /** Whether a thread must see the entry. */
+  conversation: Flag;
+}
+
+/** What has been imported into a session. A row outlives its entry, so that a deleted message does not come back. */
+export interface ImportedTable {
+  session: string;
+  source_id: string;
+}
+
+export interface ThreadsTable {
+  id: Generated<number>;
+  /** Null once the session is deleted, until the replica has deleted Codex's copy. */
+  session: string | null;
+  replica: string;
+  codex_id: string | null;
+  agent: string;
+  fingerprint: string;
+  seen_seq: Generated<number>;
+  /** Set while input that reaches this far awaits Codex's receipt. */
+  sent_seq: number | null;
+  failures: Generated<number>;
+  retired: Retirement | null;
+}
+
+export interface TurnsTable {
+  seq: Generated<number>;
+  id: string;
+  session: string;
+  agent: string;
+  message: string;
+  channel: Json | null;
+  idempotency_key: string | null;
+  trace: Json;
+  status: TurnStatus;
+  abort_requested: Generated<Flag>;
+  fence: number | null;
+  thread_id: number | null;
+  prompt_seq: number | null;
+  binding_decision: BindingDecision | null;
+  projected: Generated<number>;
+  omitted: Generated<number>;
+  terminal_reason: TerminalReason | null;
+  prompt_error: string | null;
+  assistant_texts: Generated<Json>;
+  memory_changes: Generated<Json>;
+  input_tokens: Generated<number>;
+  output_tokens: Generated<number>;
+  created_at: number;
+  started_at: number | null;
+  ended_at: number | null;
+}
+
+export interface LeasesTable {
+  fence: Generated<number>;
+  replica: string;
+  /** How many turns the replica will run at once; 0 while it drains. */
+  capacity: number;
+  expires_at: number;
+}
+
+export interface AuditTable {
+  seq: Generated<number>;
+  session: string | null;
+  turn_id: string | null;
+  tool_call_id: string;
+  tool_name: string;
+  params: Json;
+  action: "allow" | "deny";
+  rule: string;
+  reason: string;
+  late: Flag;
+  at: number;
+}
+
+export interface ApprovalsTable {
+  seq: Generated<number>;
+  id: string;
+  session: string;
+  turn_id: string;
+  fence: number;
+  tool_call_id: string;
+  tool_name: string;
+  params: Json;
+  cwd: string;
+  rule: string;
+  reason: string;
+  late: Flag;
+  grant_key: string;
+  outcome: "allow-once" | "allow-always" | "deny" | "timed_out" | "cancelled" | null;
+  created_at: number;
+  expires_at: number;
+}
+
+export interface DeliveriesTable {
+  seq: Generated<number>;
+  id: string;
+  session: string;
+  turn_id: string;
+  agent: string;
+  trace: Json;
+  body: Json;
+  status: "pending" | "delivered" | "failed";
+  attempts: Generated<number>;
+  due_at: number;
+  last_error: string | null;
+  created_at: number;
+}
+
+export interface EventsTable {
+  seq: Generated<number>;
+  at: number;
+  type: string;
+  session: string | null;
+  turn_id: string | null;
+  data: Json;
+}
+
+export interface Tables {
+  sessions: SessionsTable;
+  entries: EntriesTable;
+  imported: ImportedTable;
+  threads: ThreadsTable;
+  turns: TurnsTable;
+  leases: LeasesTable;
+  audit: AuditTable;
+  approvals: ApprovalsTable;
+  deliveries: DeliveriesTable;
+  events: EventsTable;
+}

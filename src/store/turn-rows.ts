@@ -1,0 +1,49 @@
+import type { Selectable } from "kysely";
+import type { TraceContext, Turn, TurnRef } from "../turn/turn.ts";
+import { isoTime } from "./page.ts";
+import type { TurnsTable } from "./tables.ts";
+
+export type TurnRow = Selectable<TurnsTable>;
+
+/** A turn in both of its shapes: for callers, and for events. */
+export interface StoredTurn {
+  turn: Turn;
+  ref: TurnRef;
+}
+
+export function toStoredTurn(row: TurnRow): StoredTurn {
+  return { turn: toTurn(row), ref: toTurnRef(row) };
+}
+
+export function toTurnRef({ id, session, agent, trace }: Pick<TurnRow, "id" | "session" | "agent" | "trace">): TurnRef {
+  return { id, session, agent, trace: JSON.parse(trace) };
+}
+
+export function toTurn(row: TurnRow): Turn {
+  const assistantTexts: string[] = JSON.parse(row.assistant_texts);
+  return {
+    id: row.id,
+    session: row.session,
+    agent: row.agent,
+    status: row.status,
+    terminalReason: row.terminal_reason,
+    aborted: row.terminal_reason === "aborted" || row.terminal_reason === "interrupted",
+    timedOut: row.terminal_reason === "timed_out",
+    promptError: row.prompt_error,
+    message: row.message,
+    assistantTexts,
+    reply: assistantTexts.at(-1) ?? null,
+    binding: row.binding_decision && { decision: row.binding_decision, projected: row.projected, omitted: row.omitted },
+    usage: {
+      inputTokens: row.input_tokens,
+      outputTokens: row.output_tokens,
+      totalTokens: row.input_tokens + row.output_tokens,
+    },
+    memoryChanges: JSON.parse(row.memory_changes),
+    channel: JSON.parse(row.channel ?? "null"),
+    traceId: (JSON.parse(row.trace) as TraceContext).traceId,
+    createdAt: isoTime(row.created_at),
+    startedAt: row.started_at === null ? null : isoTime(row.started_at),
+    endedAt: row.ended_at === null ? null : isoTime(row.ended_at),
+  };
+}

@@ -1,0 +1,103 @@
+import { Refusal } from "../base/errors.ts";
+import type { Turn, TurnRef, TurnStatus } from "../turn/turn.ts";
+import type { Database, Queries } from "./database.ts";
+import { type Page, type PageRequest, readPage } from "./page.ts";
+import { lockSession } from "./session-rows.ts";
+import { type StoredTurn, toStoredTurn, toTurn } from "./turn-rows.ts";
+
+export interface NewTurn extends TurnRef {
+  message: string;
+  channel?: unknown;
+  idempotencyKey?: string;
+}
+
+export interface QueueLimits {
+  queuedTurns: number;
+  queuedTurnsPerSession: number;
+}
+
+export interface TurnFilter {
+  status?: TurnStatus;
+  session?: string;
+}
+
+export class TurnStore {
+  constructor(private readonly database: Database) {}
+
+  /** Stores the turn as queued. A repeat of an idempotency key gives the earlier turn, which has another id. */
+  async enqueue(turn: NewTurn, limits: QueueLimits): Promise<StoredTurn> {
+    const row = await this.database.db.transaction().execute(async (transaction) => {
+      // Under the session's lock, its turns are numbered in the order in which they commit.
+      await lockSession(transaction, turn.session);
+      if (turn.idempotencyKey !== undefined) {
+        const earlier = await transaction
+          .selectFrom("turns")
+          .selectAll()
+          .where("session", "=", turn.session)
+          .where("idempotency_key", "=", turn.idempotencyKey)
+          .executeTakeFirst();
+        if (earlier?.message === turn.message && earlier.agent === turn.agent) return earlier;
+        if (earlier) {
+          throw new Refusal(
+            "idempotency_conflict",
+            `This Idempotency-Key belongs to turn ${earlier.id}, which has another message or agent.`,
+          );
+        }
+      }
+      await refuseIfFull(transaction, turn.session, limits);
+      return transaction
+        .insertInto("turns")
+        .values({
+          id: turn.id,
+          session: turn.session,
+          agent: turn.agent,
+          message: turn.message,
+          channel: turn.channel === undefined ? null : JSON.stringify(turn.channel),
+          idempotency_key: turn.idempotencyKey ?? null,
+          trace: JSON.stringify(turn.trace),
+          status: "queued",
+          created_at: Date.now(),
+        })
+        .returningAll()
+        .executeTakeFirstOrThrow();
+    });
+    return toStoredTurn(row);
+  }
+
+  async get(id: string): Promise<Turn | undefined> {
+    const row = await this.database.db.selectFrom("turns").selectAll().where("id", "=", id).executeTakeFirst();
+    return row && toTurn(row);
+  }
+
+  list({ status, session }: TurnFilter, page: PageRequest): Promise<Page<Turn>> {
+    let query = this.database.db.selectFrom("turns").selectAll();
+    if (status !== undefined) query = query.where("status", "=", status);
+    if (session !== undefined) query = query.where("session", "=", session);
+    return readPage(query, page, toTurn);
+  }
+
+  /** How many turns wait, and when the oldest of them was accepted. */
+  async backlog(): Promise<{ size: number; oldestAt: number | null }> {
+    return this.database.db
+      .selectFrom("turns")
+      .select(({ fn }) => [fn.countAll<number>().as("size"), fn.min<number | null>("created_at").as("oldestAt")])
+      .where("status", "=", "queued")
+      .executeTakeFirstOrThrow();
+  }
+}
+
+async function refuseIfFull(transaction: Queries, session: string, limits: QueueLimits): Promise<void> {
+  const queued = transaction
+    .selectFrom("turns")
+    .select(({ fn }) => fn.countAll<number>().as("size"))
+    .where("status", "=", "queued");
+  const { all, own } = await transaction
+    .selectNoFrom([queued.as("all"), queued.where("session", "=", session).as("own")])
+    .executeTakeFirstOrThrow();
+  if ((own ?? 0) >= limits.queuedTurnsPerSession) {
+    throw new Refusal("queue_full", `The session already has ${own} turns waiting (limits.queuedTurnsPerSession).`);
+  }
+  if ((all ?? 0) >= limits.queuedTurns) {
+    throw new Refusal("queue_full", `The queue already has ${all} turns waiting (limits.queuedTurns).`);
+  }
+}
