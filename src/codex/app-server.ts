@@ -1,0 +1,110 @@
+import { setMaxListeners } from "node:events";
+import { ignore } from "../base/async.ts";
+import type { CodexEvent, CodexListener, Happening, TurnReport } from "./events.ts";
+import { HookTrust } from "./hook-trust.ts";
+import { CodexProcess, type Launch } from "./process.ts";
+import { answerRequest } from "./requests.ts";
+import { CodexExitedError, CodexRefusedError, CodexSilentError, RpcClient } from "./rpc.ts";
+import { type ThreadLimits, Threads } from "./threads.ts";
+import { TokenMeter } from "./token-meter.ts";
+import { toReport, translate } from "./translate.ts";
+import type { WireParams } from "./wire.ts";
+
+export interface AppServerOptions extends Launch, ThreadLimits {
+  requestTimeoutMs: number;
+}
+
+/** One running Codex: its process, its threads, and the turns on them. */
+export class AppServer {
+  readonly process: CodexProcess;
+  readonly rpc: RpcClient;
+  readonly trust: HookTrust;
+  readonly threads: Threads;
+  /** Aborts with a `CodexExitedError` once the process has gone and its last output has been read. */
+  readonly exit: AbortSignal;
+  readonly #meter = new TokenMeter();
+  readonly #listener: CodexListener;
+  #probing = false;
+
+  constructor(options: AppServerOptions, listen: (server: AppServer) => CodexListener) {
+    this.process = new CodexProcess(options, {
+      onLine: (line) => this.rpc.receive(line),
+      onPulse: (event) => this.#listener.onEvent(event),
+    });
+    this.rpc = new RpcClient({
+      timeoutMs: options.requestTimeoutMs,
+      write: (line) => this.process.write(line),
+      onNotification: (method, params) => this.#onNotification(method, params),
+      onRequest: (method, params) => answerRequest(method, params, this.#listener),
+      onNoise: (line) => this.process.note(line),
+      onUnresponsive: () => void this.#stopIfFrozen(),
+    });
+    this.trust = new HookTrust(this.rpc, options.home);
+    this.threads = new Threads(this.rpc, this.trust, options);
+
+    const exit = new AbortController();
+    this.exit = exit.signal;
+    setMaxListeners(0, this.exit);
+    void this.process.exited.then((how) => {
+      this.rpc.close(how);
+      this.threads.forgetAll();
+      exit.abort(new CodexExitedError(how));
+    });
+    this.#listener = listen(this);
+  }
+
+  /** Gives Codex's id for the turn. That is not yet a receipt for the input. */
+  async startTurn(threadId: string, text: string, clientId: string, traceparent?: string): Promise<string> {
+    this.threads.setActive(threadId, true);
+    const params = { threadId, input: [{ type: "text", text }], clientUserMessageId: clientId };
+    try {
+      return (await this.rpc.request("turn/start", params, traceparent)).turn.id;
+    } catch (error) {
+      // Whatever is wrong with the loaded thread, the next turn loads it afresh.
+      if (error instanceof CodexRefusedError) await this.threads.unload(threadId);
+      throw error;
+    }
+  }
+
+  /** Gives nothing if Codex cannot say. */
+  async readTurn(threadId: string, turnId: string): Promise<TurnReport | undefined> {
+    const page = await this.rpc.request("thread/turns/list", { threadId, limit: 2, itemsView: "full" }).catch(ignore);
+    const turn = page?.data.find(({ id }) => id === turnId);
+    return turn && toReport(turn);
+  }
+
+  /** Best effort: it fails for a turn that has ended, or has not quite started. */
+  async interrupt(threadId: string, turnId: string): Promise<void> {
+    await this.rpc.request("turn/interrupt", { threadId, turnId }).catch(ignore);
+  }
+
+  /** An interrupt leaves the thread's shell commands running. */
+  async stopCommands(threadId: string): Promise<void> {
+    await this.rpc.request("thread/backgroundTerminals/clean", { threadId }).catch(ignore);
+  }
+
+  #onNotification(method: string, params: WireParams): void {
+    const { threadId, tokenUsage } = params;
+    if (threadId === undefined) return;
+    const happening: Happening | undefined = tokenUsage
+      ? { type: "usage", usage: this.#meter.growth(threadId, tokenUsage) }
+      : translate(method, params);
+    if (!happening) return;
+    const event: CodexEvent = { ...happening, threadId, turnId: params.turnId ?? params.turn?.id };
+    this.threads.observe(event);
+    this.#listener.onEvent(event);
+  }
+
+  /** One lost request is no reason to end every session's turn, so a trivial one has to be lost as well. */
+  async #stopIfFrozen(): Promise<void> {
+    if (this.#probing) return;
+    this.#probing = true;
+    const frozen = await this.rpc
+      .request("account/read", {})
+      .then(ignore, (error) => error instanceof CodexSilentError);
+    this.#probing = false;
+    if (!frozen) return;
+    this.process.note("(It stopped answering, so the gateway stopped it.)");
+    await this.process.stop();
+  }
+}

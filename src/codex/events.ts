@@ -1,0 +1,81 @@
+// What Codex does, in the gateway's words. Nothing outside this folder reads Codex's own shapes.
+import type { HookEvent } from "../relay/hook.ts";
+import type { Usage } from "../turn/turn.ts";
+
+export interface MessageItem {
+  kind: "message";
+  id: string;
+  text: string;
+  phase: "answer" | "commentary";
+}
+
+export interface ToolItem {
+  kind: "tool";
+  id: string;
+  /** As policies name it. */
+  toolName: string;
+  /** The command, for the shell. */
+  detail?: string;
+  failed: boolean;
+}
+
+export type Item = MessageItem | ToolItem | { kind: "compaction" | "other"; id: string };
+
+export interface Failure {
+  /** A sentence that tells an operator what to do. */
+  advice: string;
+  /** A new thread might not fail this way. */
+  ofThread: boolean;
+}
+
+/** Codex's own account of a turn. */
+export interface TurnReport {
+  status: "running" | "completed" | "interrupted" | "failed";
+  failure?: Failure;
+  answers: MessageItem[];
+  /** The `clientId` of each input that the turn holds. */
+  receipts: string[];
+}
+
+/** One event of the model's stream. `unnamed` comes from a provider that does not name its events. */
+export type Beat = "request" | "item_begun" | "delta" | "item_done" | "keep_alive" | "ended" | "unnamed";
+
+export type Happening =
+  | { type: "threadIdle" | "threadActive" }
+  | { type: "turnStarted"; rootTurnId: string | undefined }
+  | { type: "turnEnded"; report: TurnReport }
+  | { type: "receipt"; clientId: string }
+  /** `codexTime` is on Codex's clock, like a beat's. */
+  | { type: "itemStarted"; item: Item; codexTime: number }
+  | { type: "itemCompleted"; item: Item }
+  | { type: "textDelta"; itemId: string; text: string }
+  | { type: "modelOutput" | "toolOutput" | "retrying" }
+  | { type: "rawText"; message: MessageItem }
+  | { type: "abortMarker"; text: string }
+  | { type: "callIssued" | "callReturned"; callId: string }
+  | { type: "hookStarted"; runId: string; hook: HookEvent | undefined }
+  | { type: "hookCompleted"; runId: string; hook: HookEvent | undefined; failed: boolean }
+  /** A model call and its tools are done. `usage` is what that added. */
+  | { type: "usage"; usage: Usage }
+  | { type: "pulse"; beat: Beat; codexTime: number };
+
+export type CodexEvent = Happening & { threadId: string; turnId: string | undefined };
+
+/** Codex asks the gateway to run one of the gateway's own tools. */
+export interface ToolRequest {
+  threadId: string;
+  turnId: string;
+  callId: string;
+  toolName: string;
+  params: Record<string, unknown>;
+}
+
+export interface ToolResult {
+  text: string;
+  success: boolean;
+}
+
+export interface CodexListener {
+  onEvent(event: CodexEvent): void;
+  onToolRequest(request: ToolRequest): Promise<ToolResult>;
+}

@@ -1,0 +1,60 @@
+// Codex skips a hook that it does not trust, without a word, and the tool runs.
+import { ignore } from "../base/async.ts";
+import { SetupError } from "../base/errors.ts";
+import { RecentMap } from "../base/recent-map.ts";
+import type { RpcClient } from "./rpc.ts";
+import { type CodexConfig, type HookSpec, hookConfig } from "./thread-config.ts";
+import type { WireHook } from "./wire.ts";
+
+export class HookTrust {
+  readonly #known = new RecentMap<string, Promise<WireHook[]>>(64);
+
+  constructor(
+    private readonly rpc: RpcClient,
+    private readonly scratchFolder: string,
+  ) {}
+
+  /** The config that makes Codex trust these hooks, and no others. */
+  async grant(spec: HookSpec): Promise<CodexConfig> {
+    const config = hookConfig(spec);
+    const key = JSON.stringify(config);
+    const inspection = this.#known.get(key) ?? this.inspect(config);
+    this.#known.set(key, inspection);
+    try {
+      const hooks = await inspection;
+      return { "hooks.state": Object.fromEntries(hooks.map((hook) => [hook.key, { trusted_hash: hook.currentHash }])) };
+    } catch (error) {
+      this.#known.delete(key);
+      throw error;
+    }
+  }
+
+  async confirm(threadId: string, spec: HookSpec): Promise<void> {
+    const hooks = await this.#list(threadId);
+    for (const event of spec.events) {
+      const hook = hooks.find(({ eventName }) => eventName.toLowerCase() === event.toLowerCase());
+      if (hook?.enabled && hook.trustStatus === "trusted") continue;
+      const state = hook ? `is ${hook.enabled ? hook.trustStatus : "disabled"}` : "was not installed";
+      throw new SetupError(
+        `The ${event} hook ${state}, so tools would run undecided. ` +
+          "Check that Codex's requirements allow hooks other than managed ones.",
+      );
+    }
+  }
+
+  /** How Codex reads the hooks in `config`. Only a thread can tell, so this starts one that leaves no trace. */
+  async inspect(config: CodexConfig): Promise<WireHook[]> {
+    const params = { cwd: this.scratchFolder, ephemeral: true, config: { ...config, "features.hooks": true } };
+    const { thread } = await this.rpc.request("thread/start", params);
+    try {
+      return await this.#list(thread.id);
+    } finally {
+      this.rpc.request("thread/unsubscribe", { threadId: thread.id }).catch(ignore);
+    }
+  }
+
+  async #list(threadId: string): Promise<WireHook[]> {
+    const { data } = await this.rpc.request("hooks/list", { threadId });
+    return data.flatMap(({ hooks }) => hooks).filter(({ source }) => source === "sessionFlags");
+  }
+}

@@ -1,0 +1,111 @@
+import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
+import { deferred, ignore, within } from "../base/async.ts";
+import { codeOf } from "../base/errors.ts";
+import { onLines } from "../base/lines.ts";
+import { bundledCodex } from "./binary.ts";
+import type { CodexEvent } from "./events.ts";
+import { PULSE_ENV, readStderrLine } from "./pulse.ts";
+
+export interface Launch {
+  /** The whole argv; the bundled Codex if left out. */
+  command?: string[];
+  home: string;
+  env: NodeJS.ProcessEnv;
+}
+
+export interface ProcessListener {
+  onLine(line: string): void;
+  onPulse(event: CodexEvent): void;
+}
+
+const KEPT_DIAGNOSTICS = 5;
+const MAX_DIAGNOSTIC_CHARS = 400;
+const EXIT_WAIT_MS = 2000;
+const PIPE_WAIT_MS = 500;
+
+/** One `codex app-server`, in a process group of its own. It also exits by itself when the gateway's pipe closes. */
+export class CodexProcess {
+  /** Settles, after the last output has been read, with a sentence that says how the process ended. */
+  readonly exited: Promise<string>;
+  readonly #child: ChildProcessWithoutNullStreams;
+  readonly #diagnostics: string[] = [];
+  #linesRead = 0;
+
+  constructor(launch: Launch, listener: ProcessListener) {
+    const [program = "", ...args] = launch.command ?? bundledCommand(launch.env);
+    const inherited = Object.entries(launch.env).filter(([name]) => !name.startsWith("TURNKEEPER_"));
+    const env = { ...Object.fromEntries(inherited), ...PULSE_ENV, CODEX_HOME: launch.home };
+    this.#child = spawn(program, args, { env, detached: true });
+    this.#child.stdin.on("error", ignore);
+    onLines(this.#child.stdout, (line) => {
+      this.#linesRead++;
+      listener.onLine(line);
+    });
+    onLines(this.#child.stderr, (line) => {
+      this.#linesRead++;
+      const { event, diagnostic } = readStderrLine(line);
+      if (event) listener.onPulse(event);
+      if (diagnostic) this.note(diagnostic);
+    });
+    this.exited = this.#watchExit(program);
+  }
+
+  get pid(): number | undefined {
+    return this.#child.pid;
+  }
+
+  write(line: string): void {
+    this.#child.stdin.write(`${line}\n`);
+  }
+
+  /** Keeps something that Codex said, to explain its exit. */
+  note(diagnostic: string): void {
+    if (this.#diagnostics.push(diagnostic.slice(0, MAX_DIAGNOSTIC_CHARS)) > KEPT_DIAGNOSTICS) this.#diagnostics.shift();
+  }
+
+  /** Waits until what Codex has already written has been read. A blocked event loop runs timers before pipes. */
+  async caughtUp(): Promise<void> {
+    for (let quietRounds = 0, round = 0; quietRounds < 2 && round < 100; round++) {
+      const before = this.#linesRead;
+      await new Promise(setImmediate);
+      quietRounds = this.#linesRead === before ? quietRounds + 1 : 0;
+    }
+  }
+
+  async stop(): Promise<void> {
+    this.#child.stdin.end();
+    if ((await within(EXIT_WAIT_MS, this.exited)) === undefined) this.#killGroup();
+    await this.exited;
+  }
+
+  async #watchExit(program: string): Promise<string> {
+    const ended = deferred<string>();
+    const closed = deferred();
+    this.#child.once("close", () => closed.resolve());
+    this.#child.once("exit", (code, signal) => ended.resolve(`Codex exited (${signal ?? `code ${code}`}).`));
+    this.#child.once("error", (error) => {
+      const cause = codeOf(error) === "ENOENT" ? "there is no such program" : error.message;
+      ended.resolve(`Cannot start Codex as ${program}: ${cause}. Check codex.command.`);
+    });
+    const how = await ended.promise;
+    this.#killGroup();
+    // A command that escaped the group can keep the pipes open.
+    await within(PIPE_WAIT_MS, closed.promise);
+    for (const pipe of this.#child.stdio) pipe?.destroy();
+    return this.#diagnostics.length > 0 ? `${how} It last said: ${this.#diagnostics.join(" | ")}` : how;
+  }
+
+  #killGroup(): void {
+    try {
+      if (this.#child.pid) process.kill(-this.#child.pid, "SIGKILL");
+    } catch {
+      // The group is already empty.
+    }
+  }
+}
+
+function bundledCommand(env: NodeJS.ProcessEnv): string[] {
+  // Otherwise signing in would write the key to auth.json, over any login that is there.
+  const keyInMemory = env.OPENAI_API_KEY ? ["-c", 'cli_auth_credentials_store="ephemeral"'] : [];
+  return [bundledCodex(), "app-server", ...keyInMemory];
+}

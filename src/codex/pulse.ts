@@ -1,0 +1,54 @@
+// Codex logs each event of the model's stream to stderr. That is how a hung stream is told from silent work.
+import type { Beat, CodexEvent } from "./events.ts";
+
+export const PULSE_ENV = { RUST_LOG: "error,codex_otel.log_only=info", LOG_FORMAT: "json" } as const;
+
+export interface StderrLine {
+  event?: CodexEvent;
+  /** Something that Codex says about itself. Telemetry lines can hold tool arguments, and never become this. */
+  diagnostic?: string;
+}
+
+interface LogRecord {
+  timestamp?: string;
+  target?: string;
+  fields?: Record<string, string | undefined>;
+}
+
+export function readStderrLine(line: string): StderrLine {
+  const record = parseRecord(line);
+  if (!record?.fields) return { diagnostic: line };
+  const { fields, target = "", timestamp = "" } = record;
+  if (!target.startsWith("codex_otel")) return { diagnostic: fields.message };
+  const beat = beatOf(fields["event.name"], fields["event.kind"]);
+  const threadId = fields["conversation.id"];
+  if (!beat || !threadId) return {};
+  return { event: { type: "pulse", beat, codexTime: Date.parse(timestamp), threadId, turnId: undefined } };
+}
+
+function parseRecord(line: string): LogRecord | undefined {
+  try {
+    return JSON.parse(line);
+  } catch {
+    return undefined;
+  }
+}
+
+function beatOf(name: string | undefined, kind: string | undefined): Beat | undefined {
+  if (name === "codex.api_request") return "request";
+  if (name !== "codex.sse_event" || kind === undefined) return undefined;
+  switch (kind) {
+    case "message":
+      return "unnamed";
+    case "response.output_item.added":
+      return "item_begun";
+    case "response.output_item.done":
+      return "item_done";
+    case "response.completed":
+    case "response.failed":
+    case "response.incomplete":
+      return "ended";
+    default:
+      return kind.endsWith(".delta") ? "delta" : "keep_alive";
+  }
+}

@@ -1,0 +1,142 @@
+// JSON-RPC as Codex speaks it: one message a line, and no `jsonrpc` field.
+import { setTimeout as sleep } from "node:timers/promises";
+import { type Deferred, deferred } from "../base/async.ts";
+import { messageOf } from "../base/errors.ts";
+import type { Results, WireParams } from "./wire.ts";
+
+/** Codex answered with an error, so it did not act on the request. */
+export class CodexRefusedError extends Error {
+  constructor(
+    message: string,
+    readonly code: number,
+  ) {
+    super(message);
+  }
+}
+
+/** Codex never answered, so it may or may not have acted. */
+export class CodexSilentError extends Error {}
+
+export class CodexExitedError extends Error {}
+
+export interface RpcOptions {
+  write(line: string): void;
+  timeoutMs: number;
+  onNotification(method: string, params: WireParams): void;
+  /** A rejection is sent as an error, which Codex treats as a refusal. Silence would block its turn. */
+  onRequest(method: string, params: WireParams): Promise<unknown>;
+  /** A line that is not a message. */
+  onNoise(line: string): void;
+  /** A request has timed out, and Codex has said nothing at all since it was sent. */
+  onUnresponsive(): void;
+}
+
+interface Message {
+  id?: number | string;
+  method?: string;
+  params?: WireParams;
+  result?: unknown;
+  error?: { code: number; message: string };
+}
+
+// Under a larger burst Codex drops requests without a word.
+export const MAX_OUTSTANDING = 32;
+const OVERLOADED = -32001;
+const OVERLOAD_RETRIES = 6;
+
+export class RpcClient {
+  readonly #pending = new Map<number, Deferred<unknown>>();
+  readonly #waitingForSlot: (() => void)[] = [];
+  #outstanding = 0;
+  #nextId = 1;
+  #received = 0;
+  #exit: CodexExitedError | undefined;
+
+  constructor(private readonly options: RpcOptions) {}
+
+  async request<M extends keyof Results>(method: M, params: object, traceparent?: string): Promise<Results[M]> {
+    if (this.#outstanding < MAX_OUTSTANDING) this.#outstanding++;
+    else await new Promise<void>((resolve) => this.#waitingForSlot.push(resolve));
+    try {
+      for (let retry = 0; ; retry++) {
+        try {
+          return (await this.#send(method, params, traceparent)) as Results[M];
+        } catch (error) {
+          if (!(error instanceof CodexRefusedError) || error.code !== OVERLOADED || retry === OVERLOAD_RETRIES)
+            throw error;
+          await sleep(25 * 2 ** retry * (1 + Math.random()));
+        }
+      }
+    } finally {
+      const next = this.#waitingForSlot.shift();
+      if (next) next();
+      else this.#outstanding--;
+    }
+  }
+
+  notify(method: string): void {
+    this.#write({ method });
+  }
+
+  receive(line: string): void {
+    const message = parseMessage(line);
+    if (!message) {
+      this.options.onNoise(line);
+      return;
+    }
+    this.#received++;
+    const { id, method, params, result, error } = message;
+    if (method !== undefined && id === undefined) this.options.onNotification(method, params ?? {});
+    else if (method !== undefined) {
+      this.options.onRequest(method, params ?? {}).then(
+        (answer) => this.#write({ id, result: answer }),
+        (failure) => this.#write({ id, error: { code: -32603, message: messageOf(failure) } }),
+      );
+    } else if (error) this.#pending.get(Number(id))?.reject(new CodexRefusedError(error.message, error.code));
+    else this.#pending.get(Number(id))?.resolve(result);
+  }
+
+  /** Fails every request, present and future. */
+  close(reason: string): void {
+    this.#exit = new CodexExitedError(reason);
+    for (const pending of this.#pending.values()) pending.reject(this.#exit);
+  }
+
+  async #send(method: string, params: object, traceparent?: string): Promise<unknown> {
+    if (this.#exit) throw this.#exit;
+    const { timeoutMs, onUnresponsive } = this.options;
+    const id = this.#nextId++;
+    const answer = deferred<unknown>();
+    const receivedBefore = this.#received;
+    const giveUp = (): void => {
+      if (!this.#pending.has(id)) return;
+      answer.reject(new CodexSilentError(`Codex did not answer ${method} within ${timeoutMs} ms.`));
+      if (this.#received === receivedBefore) onUnresponsive();
+    };
+    // The answer may be waiting in the pipe, which is read between timers and immediates.
+    const timer = setTimeout(() => setImmediate(giveUp), timeoutMs);
+    this.#pending.set(id, answer);
+    this.#write({ id, method, params, trace: traceparent ? { traceparent } : undefined });
+    try {
+      return await answer.promise;
+    } finally {
+      clearTimeout(timer);
+      this.#pending.delete(id);
+    }
+  }
+
+  #write(message: object): void {
+    // Codex drops a line that holds half of a surrogate pair.
+    const line = JSON.stringify(message, (_key, value) => (typeof value === "string" ? value.toWellFormed() : value));
+    this.options.write(line);
+  }
+}
+
+function parseMessage(line: string): Message | undefined {
+  try {
+    const value: unknown = JSON.parse(line);
+    return typeof value === "object" && value !== null ? value : undefined;
+  } catch {
+    return undefined;
+  }
+}

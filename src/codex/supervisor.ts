@@ -1,0 +1,95 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { type Deferred, deferred, ignore } from "../base/async.ts";
+import { messageOf } from "../base/errors.ts";
+import type { Emit } from "../events.ts";
+import { AppServer, type AppServerOptions } from "./app-server.ts";
+import type { CodexListener } from "./events.ts";
+import { handshake } from "./handshake.ts";
+
+export interface SupervisorOptions extends AppServerOptions {
+  sandbox: boolean;
+  emit: Emit;
+}
+
+const FIRST_BACKOFF_MS = 100;
+const MAX_BACKOFF_MS = 10_000;
+// A process that lived this long was not in a crash loop.
+const STABLE_MS = 30_000;
+
+/** Keeps one Codex running. */
+export class Supervisor {
+  #server: AppServer | undefined;
+  #problem: string | undefined = "Codex is starting.";
+  /** The outcome of the start that is under way or comes next. */
+  #attempt: Deferred<AppServer> = attempt();
+  #loop: Promise<void> | undefined;
+  readonly #stopping = new AbortController();
+
+  constructor(private readonly options: SupervisorOptions) {}
+
+  /** Why Codex cannot take a turn now, if it cannot. */
+  get problem(): string | undefined {
+    return this.#problem;
+  }
+
+  /** The process that is ready for turns, if there is one. */
+  get current(): AppServer | undefined {
+    return this.#problem === undefined ? this.#server : undefined;
+  }
+
+  start(listen: (server: AppServer) => CodexListener): void {
+    this.#loop = this.#supervise(listen);
+  }
+
+  /** While Codex is down, this waits for the next start and fails if that does. */
+  connect(): Promise<AppServer> {
+    return this.#attempt.promise;
+  }
+
+  async stop(): Promise<void> {
+    this.#stopping.abort();
+    await this.#server?.process.stop();
+    await this.#loop;
+  }
+
+  async #supervise(listen: (server: AppServer) => CodexListener): Promise<void> {
+    const { signal } = this.#stopping;
+    for (let backoffMs = FIRST_BACKOFF_MS; !signal.aborted; backoffMs = Math.min(backoffMs * 2, MAX_BACKOFF_MS)) {
+      const startedAt = performance.now();
+      const down = await this.#runOnce(listen);
+      this.#problem = down.reason;
+      this.#attempt.reject(new Error(down.reason));
+      this.#attempt = attempt();
+      await this.#server?.process.stop();
+      if (signal.aborted) break;
+      this.options.emit({ type: "codex.down", ...down });
+      if (performance.now() - startedAt > STABLE_MS) backoffMs = FIRST_BACKOFF_MS;
+      await sleep(backoffMs, undefined, { signal }).catch(ignore);
+    }
+    this.#attempt.reject(new Error("The gateway is stopping."));
+  }
+
+  async #runOnce(
+    listen: (server: AppServer) => CodexListener,
+  ): Promise<{ cause: "exited" | "startup_failed"; reason: string }> {
+    const { home, env, sandbox, emit } = this.options;
+    try {
+      const server = new AppServer(this.options, listen);
+      this.#server = server;
+      const version = await handshake(server, { home, sandbox, apiKey: env.OPENAI_API_KEY });
+      this.#problem = undefined;
+      this.#attempt.resolve(server);
+      emit({ type: "codex.ready", version });
+      return { cause: "exited", reason: await server.process.exited };
+    } catch (error) {
+      return { cause: "startup_failed", reason: messageOf(error) };
+    }
+  }
+}
+
+function attempt(): Deferred<AppServer> {
+  const next = deferred<AppServer>();
+  // Most attempts have nobody waiting for them.
+  next.promise.catch(ignore);
+  return next;
+}

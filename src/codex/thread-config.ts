@@ -1,0 +1,113 @@
+import type { Agent } from "../config/schema.ts";
+import { failsClosed, type HookEvent } from "../relay/hook.ts";
+import { MCP_TOOL, mcpInputTemplate } from "./hook-wire.ts";
+
+export interface ToolSpec {
+  name: string;
+  description: string;
+  inputSchema: object;
+}
+
+export type HookRoute =
+  { transport: "mcp"; url: string; credential: string } | { transport: "command"; argv(event: HookEvent): string[] };
+
+export interface HookSpec {
+  route: HookRoute;
+  events: HookEvent[];
+  timeoutSec: number;
+}
+
+/** All that a thread is given. Codex forgets most of it between processes, so every load passes it again. */
+export interface ThreadSpec {
+  agent: Agent;
+  tools: ToolSpec[];
+  hooks: HookSpec;
+  hiddenPaths: string[];
+  readOnlyPaths: string[];
+}
+
+export type CodexConfig = Record<string, unknown>;
+
+const NAME = "turnkeeper";
+
+const SETTINGS: CodexConfig = {
+  "features.hooks": true,
+  "shell_environment_policy.inherit": "core",
+  // Text typed into a terminal is not hooked, and neither are the tools that run at the provider.
+  "features.unified_exec_tty": false,
+  "features.image_generation": false,
+  web_search: "disabled",
+  // Else the turn after a release is told that the user aborted.
+  "agents.interrupt_message": false,
+  // Else Codex starts turns by itself.
+  "features.goals": false,
+  // Else Codex carries text from one thread to others, deleted text included.
+  "features.memories": false,
+  "features.unbounded_connection_retries": false,
+};
+
+/** The parameters that `thread/start` and `thread/resume` share, but for the hooks' trust. */
+export function threadParams(spec: ThreadSpec): { config: CodexConfig } & Record<string, unknown> {
+  const { agent, hooks } = spec;
+  const sandboxed = agent.sandbox !== "danger-full-access";
+  return {
+    cwd: agent.workspace,
+    model: agent.model,
+    approvalPolicy: agent.escalation === "ask" ? "on-request" : "never",
+    approvalsReviewer: "user",
+    ...(sandboxed ? { permissions: NAME } : { sandbox: agent.sandbox }),
+    config: {
+      ...SETTINGS,
+      ...hookConfig(hooks),
+      ...(hooks.route.transport === "mcp" && { [`mcp_servers.${NAME}`]: mcpServer(hooks.route, hooks.timeoutSec) }),
+      ...(sandboxed && { [`permissions.${NAME}`]: permissionProfile(spec) }),
+    },
+  };
+}
+
+/** The parameters that only `thread/start` takes. */
+export function startParams({ agent, tools }: ThreadSpec): object {
+  return {
+    developerInstructions: agent.instructions,
+    dynamicTools: tools.map(({ name, description, inputSchema }) => ({
+      type: "function",
+      name,
+      description,
+      inputSchema,
+    })),
+    experimentalRawEvents: true,
+  };
+}
+
+export function hookConfig({ route, events, timeoutSec }: HookSpec): CodexConfig {
+  return Object.fromEntries(
+    events.map((event) => {
+      // A Stop hook that blocks on failure would restart the model for ever.
+      const onFailure = failsClosed(event) ? "block" : undefined;
+      return [`hooks.${event}`, [{ hooks: [{ ...handler(route, event), timeout: timeoutSec, onFailure }] }]];
+    }),
+  );
+}
+
+function handler(route: HookRoute, event: HookEvent): object {
+  if (route.transport === "mcp")
+    return { type: "mcp_tool", server: NAME, tool: MCP_TOOL, input: mcpInputTemplate(event) };
+  const words = route.argv(event).map((word) => `'${word.replaceAll("'", "'\\''")}'`);
+  return { type: "command", command: `exec ${words.join(" ")}` };
+}
+
+function mcpServer({ url, credential }: { url: string; credential: string }, timeoutSec: number): object {
+  return { url, http_headers: { Authorization: `Bearer ${credential}` }, required: true, tool_timeout_sec: timeoutSec };
+}
+
+// The plain sandbox modes let the shell read the whole disk.
+function permissionProfile({ agent, hiddenPaths, readOnlyPaths }: ThreadSpec): object {
+  return {
+    extends: agent.sandbox === "read-only" ? ":read-only" : ":workspace",
+    filesystem: Object.fromEntries([
+      ...readOnlyPaths.map((path) => [path, "read"]),
+      ...hiddenPaths.map((path) => [path, "deny"]),
+    ]),
+    network: { enabled: agent.network },
+  };
+}

@@ -1,0 +1,188 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { ignore } from "../base/async.ts";
+import type { CodexEvent } from "./events.ts";
+import type { HookTrust } from "./hook-trust.ts";
+import { CodexRefusedError, type RpcClient } from "./rpc.ts";
+import { startParams, type ThreadSpec, threadParams } from "./thread-config.ts";
+import type { Results } from "./wire.ts";
+
+/** The thread cannot take a turn, but a new one could. */
+export class ThreadUnusableError extends Error {
+  constructor(readonly reason: "gone" | "busy") {
+    super(`The thread is ${reason}.`);
+  }
+}
+
+export interface OpenThread {
+  id: string;
+  model: string;
+  /** Lets the thread be unloaded once it has been idle for long enough. */
+  release(): void;
+}
+
+export interface ThreadLimits {
+  idleUnloadMs: number;
+  maxLoadedThreads: number;
+}
+
+interface Loaded {
+  id: string;
+  model: string;
+  /** The parameters that it was loaded with. */
+  params: string;
+  /** Not known to be idle. `turn/start` on an active thread would steer its turn. */
+  active: boolean;
+  /** How many turns and subagents keep it loaded. */
+  holds: number;
+  subagents: Set<string>;
+  unloadTimer?: NodeJS.Timeout;
+}
+
+const IDLE_WAIT_MS = 5000;
+const POLL_MS = 100;
+
+/** The threads that one Codex process has loaded. */
+export class Threads {
+  /** In the order of their last use. */
+  readonly #loaded = new Map<string, Loaded>();
+
+  constructor(
+    private readonly rpc: RpcClient,
+    private readonly trust: HookTrust,
+    private readonly limits: ThreadLimits,
+  ) {}
+
+  get size(): number {
+    return this.#loaded.size;
+  }
+
+  /** Gives an idle thread with trusted hooks: the one named, or a new one. */
+  async open(spec: ThreadSpec, id: string | null): Promise<OpenThread> {
+    const params = threadParams(spec);
+    const present = id === null ? undefined : this.#loaded.get(id);
+    if (present) {
+      present.holds++;
+      clearTimeout(present.unloadTimer);
+      try {
+        await this.#untilIdle(present);
+      } catch (error) {
+        this.#release(present);
+        throw error;
+      }
+      if (present.params === JSON.stringify(params)) return this.#handle(present);
+      // A loaded thread ignores new config.
+      await this.unload(present.id);
+    }
+    const trusted = { ...params, config: { ...params.config, ...(await this.trust.grant(spec.hooks)) } };
+    const { thread, model } =
+      id === null
+        ? await this.rpc.request("thread/start", { ...trusted, ...startParams(spec) })
+        : await this.#resume({ ...trusted, threadId: id, excludeTurns: true });
+    const active = thread.status.type === "active";
+    const loaded = {
+      id: thread.id,
+      model,
+      params: JSON.stringify(params),
+      active,
+      holds: 1,
+      subagents: new Set<string>(),
+    };
+    this.#loaded.set(thread.id, loaded);
+    try {
+      await this.trust.confirm(thread.id, spec.hooks);
+      await this.#untilIdle(loaded);
+      return this.#handle(loaded);
+    } catch (error) {
+      await this.unload(thread.id);
+      throw error;
+    }
+  }
+
+  owns(id: string): boolean {
+    return this.#loaded.has(id);
+  }
+
+  /** A subagent's thread is unloaded with its parent's. */
+  adopt(parentId: string, subagentId: string): void {
+    this.#loaded.get(parentId)?.subagents.add(subagentId);
+  }
+
+  setActive(id: string, active: boolean): void {
+    const thread = this.#loaded.get(id);
+    if (thread) thread.active = active;
+  }
+
+  observe({ type, threadId }: CodexEvent): void {
+    if (type === "turnStarted") this.setActive(threadId, true);
+    if (type === "turnEnded") this.setActive(threadId, false);
+  }
+
+  async unload(id: string): Promise<void> {
+    const thread = this.#loaded.get(id);
+    if (!thread) return;
+    clearTimeout(thread.unloadTimer);
+    this.#loaded.delete(id);
+    const ids = [id, ...thread.subagents];
+    await Promise.all(ids.map((threadId) => this.rpc.request("thread/unsubscribe", { threadId }).catch(ignore)));
+  }
+
+  /** Deletes Codex's copy of the thread. One that is already gone counts as deleted. */
+  async delete(id: string): Promise<void> {
+    await this.unload(id);
+    try {
+      await this.rpc.request("thread/delete", { threadId: id });
+    } catch (error) {
+      if (!(error instanceof CodexRefusedError && isGone(error))) throw error;
+    }
+  }
+
+  /** For when the process has exited. */
+  forgetAll(): void {
+    for (const thread of this.#loaded.values()) clearTimeout(thread.unloadTimer);
+    this.#loaded.clear();
+  }
+
+  #handle(thread: Loaded): OpenThread {
+    return { id: thread.id, model: thread.model, release: () => this.#release(thread) };
+  }
+
+  #release(thread: Loaded): void {
+    const { id } = thread;
+    // The same id may have been loaded again since, for a turn that holds it now.
+    if (this.#loaded.get(id) !== thread || --thread.holds > 0) return;
+    this.#loaded.delete(id);
+    this.#loaded.set(id, thread);
+    thread.unloadTimer = setTimeout(() => void this.unload(id), this.limits.idleUnloadMs).unref();
+    for (const oldest of this.#loaded.values()) {
+      if (this.#loaded.size <= this.limits.maxLoadedThreads) break;
+      if (oldest.holds === 0) void this.unload(oldest.id);
+    }
+  }
+
+  async #resume(params: object): Promise<Results["thread/resume"]> {
+    for (const deadline = performance.now() + IDLE_WAIT_MS; ; await sleep(POLL_MS)) {
+      try {
+        return await this.rpc.request("thread/resume", params);
+      } catch (error) {
+        if (!(error instanceof CodexRefusedError)) throw error;
+        if (isGone(error)) throw new ThreadUnusableError("gone");
+        // The Codex of a gateway that was just killed may still be on its way out, or ours still unloading it.
+        if (!/active writer|is closing/.test(error.message)) throw error;
+        if (performance.now() > deadline) throw new ThreadUnusableError("busy");
+      }
+    }
+  }
+
+  async #untilIdle(thread: Loaded): Promise<void> {
+    for (const deadline = performance.now() + IDLE_WAIT_MS; thread.active; ) {
+      const { status } = (await this.rpc.request("thread/read", { threadId: thread.id })).thread;
+      if (status.type !== "active") thread.active = false;
+      else if (performance.now() > deadline) throw new ThreadUnusableError("busy");
+      else await sleep(POLL_MS);
+    }
+  }
+}
+
+function isGone({ message }: CodexRefusedError): boolean {
+  return /rollout|thread not found|thread-store|invalid (thread|session) id|archived/i.test(message);
+}

@@ -1,0 +1,107 @@
+import type { HookEvent } from "../relay/hook.ts";
+import type { Happening, Item, MessageItem, TurnReport } from "./events.ts";
+import { explainFailure } from "./failures.ts";
+import type { WireHookRun, WireItem, WireParams, WireRawItem, WireTurn } from "./wire.ts";
+
+const HOOKS: Record<string, HookEvent> = {
+  preToolUse: "PreToolUse",
+  permissionRequest: "PermissionRequest",
+  postToolUse: "PostToolUse",
+  stop: "Stop",
+};
+
+const TOOL_NAMES: Record<string, string> = {
+  commandExecution: "exec",
+  fileChange: "apply_patch",
+  dynamicToolCall: "dynamic_tool",
+  mcpToolCall: "mcp_tool",
+  collabAgentToolCall: "subagent",
+  subAgentActivity: "spawn_agent",
+  imageView: "view_image",
+  webSearch: "web_search",
+  imageGeneration: "image_generation",
+};
+
+/** Gives nothing for a notification that says nothing about a turn's progress. */
+export function translate(method: string, params: WireParams): Happening | undefined {
+  const { item, turn, run } = params;
+  switch (method) {
+    case "thread/status/changed":
+      return { type: params.status?.type === "active" ? "threadActive" : "threadIdle" };
+    case "turn/started":
+      return { type: "turnStarted", rootTurnId: turn?.rootTurnId ?? undefined };
+    case "turn/completed":
+      return turn && { type: "turnEnded", report: toReport(turn) };
+    case "item/started":
+      if (!item || isNotice(item)) return undefined;
+      return { type: "itemStarted", item: toItem(item), codexTime: params.startedAtMs ?? 0 };
+    case "item/completed":
+      if (item?.type === "userMessage" && item.clientId) return { type: "receipt", clientId: item.clientId };
+      return item && !isNotice(item) ? { type: "itemCompleted", item: toItem(item) } : undefined;
+    case "item/agentMessage/delta":
+      return { type: "textDelta", itemId: params.itemId ?? "", text: params.delta ?? "" };
+    case "item/plan/delta":
+    case "item/reasoning/textDelta":
+    case "item/reasoning/summaryTextDelta":
+    case "item/reasoning/summaryPartAdded":
+    case "item/fileChange/patchUpdated":
+      return { type: "modelOutput" };
+    case "item/commandExecution/outputDelta":
+    case "item/commandExecution/terminalInteraction":
+    case "item/fileChange/outputDelta":
+    case "item/mcpToolCall/progress":
+      return { type: "toolOutput" };
+    case "rawResponseItem/completed":
+      return item && translateRaw(item);
+    case "hook/started":
+      return run && { type: "hookStarted", runId: run.id, hook: HOOKS[run.eventName] };
+    case "hook/completed":
+      return run && { type: "hookCompleted", runId: run.id, hook: HOOKS[run.eventName], failed: hasFailed(run) };
+    case "error":
+      return params.willRetry ? { type: "retrying" } : undefined;
+    default:
+      return undefined;
+  }
+}
+
+export function toReport({ status, error, items = [] }: WireTurn): TurnReport {
+  return {
+    status: status === "inProgress" ? "running" : status,
+    failure: status === "failed" ? explainFailure(error) : undefined,
+    answers: items
+      .map(toItem)
+      .filter((item): item is MessageItem => item.kind === "message" && item.phase === "answer"),
+    receipts: items.flatMap(({ clientId }) => clientId ?? []),
+  };
+}
+
+/** The turn's own input, or news of a subagent: neither is work that the turn does. */
+function isNotice({ type, kind }: WireItem): boolean {
+  return type === "userMessage" || (type === "subAgentActivity" && kind !== "started");
+}
+
+function toItem({ type, id, text = "", phase, delivery, tool, command, status }: WireItem): Item {
+  if (type === "agentMessage") {
+    return { kind: "message", id, text, phase: delivery === "async" ? "commentary" : toPhase(phase) };
+  }
+  const toolName = TOOL_NAMES[type];
+  if (!toolName) return { kind: type === "contextCompaction" ? "compaction" : "other", id };
+  return { kind: "tool", id, toolName: tool ?? toolName, detail: command, failed: status === "failed" };
+}
+
+function translateRaw({ type, id = "", call_id: callId, role, phase, content }: WireRawItem): Happening | undefined {
+  if (callId) return { type: type.endsWith("_output") ? "callReturned" : "callIssued", callId };
+  if (type !== "message") return undefined;
+  const text = (content ?? []).map((part) => part.text ?? "").join("");
+  if (role === "assistant") return { type: "rawText", message: { kind: "message", id, text, phase: toPhase(phase) } };
+  return role === "user" && text.startsWith("<turn_aborted>") ? { type: "abortMarker", text } : undefined;
+}
+
+function toPhase(phase: string | null | undefined): MessageItem["phase"] {
+  return !phase || phase === "final_answer" ? "answer" : "commentary";
+}
+
+// A hook that fails under `onFailure: "block"` can be reported as blocked, with the failure among its entries.
+function hasFailed({ status, entries = [] }: WireHookRun): boolean {
+  return status === "failed" || entries.some(({ kind }) => kind === "error");
+}

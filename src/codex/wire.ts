@@ -1,0 +1,99 @@
+// The parts of the app-server protocol that the gateway reads. `codex app-server generate-ts` prints the whole.
+
+export interface WireItem {
+  type: string;
+  id: string;
+  clientId?: string | null;
+  text?: string;
+  phase?: string | null;
+  delivery?: string | null;
+  status?: string;
+  tool?: string;
+  kind?: string;
+  command?: string;
+}
+
+export interface WireRawItem {
+  type: string;
+  id?: string;
+  call_id?: string;
+  role?: string;
+  phase?: string | null;
+  content?: { text?: string }[];
+}
+
+export interface WireError {
+  message: string;
+  codexErrorInfo?: string | Record<string, { httpStatusCode?: number | null }> | null;
+  additionalDetails?: string | null;
+}
+
+export interface WireTurn {
+  id: string;
+  rootTurnId?: string | null;
+  status: "completed" | "interrupted" | "failed" | "inProgress";
+  error?: WireError | null;
+  items?: WireItem[];
+}
+
+export interface WireTokens {
+  inputTokens: number;
+  outputTokens: number;
+}
+
+export interface WireHookRun {
+  id: string;
+  eventName: string;
+  status: string;
+  entries?: { kind: string; text: string }[];
+}
+
+export interface WireHook {
+  key: string;
+  eventName: string;
+  source: string;
+  enabled: boolean;
+  currentHash: string;
+  trustStatus: string;
+}
+
+export interface WireThread {
+  id: string;
+  status: { type: string };
+}
+
+/** The union of the fields of every notification and request that names a thread. */
+export interface WireParams {
+  threadId?: string;
+  turnId?: string;
+  turn?: WireTurn;
+  item?: WireItem & WireRawItem;
+  itemId?: string;
+  delta?: string;
+  status?: { type: string };
+  run?: WireHookRun;
+  tokenUsage?: { total: WireTokens; last: WireTokens };
+  error?: WireError;
+  willRetry?: boolean;
+  startedAtMs?: number;
+  callId?: string;
+  tool?: string;
+  arguments?: Record<string, unknown>;
+}
+
+export interface Results {
+  initialize: { userAgent: string };
+  "account/read": { requiresOpenaiAuth: boolean; account: { type: string } | null };
+  "account/login/start": unknown;
+  "command/exec": { exitCode: number; stdout: string; stderr: string };
+  "hooks/list": { data: { hooks: WireHook[]; warnings: string[] }[] };
+  "thread/start": { thread: WireThread; model: string };
+  "thread/resume": { thread: WireThread; model: string };
+  "thread/read": { thread: WireThread };
+  "thread/unsubscribe": unknown;
+  "thread/delete": unknown;
+  "thread/turns/list": { data: WireTurn[] };
+  "thread/backgroundTerminals/clean": unknown;
+  "turn/start": { turn: WireTurn };
+  "turn/interrupt": unknown;
+}
