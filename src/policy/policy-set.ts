@@ -1,0 +1,94 @@
+import { SetupError } from "../base/errors.ts";
+import type { Config } from "../config/schema.ts";
+import { type Judgement, runChain } from "./chain.ts";
+import { createFirewall } from "./firewall/firewall.ts";
+import { type LoadedPlugin, loadPlugins } from "./load-plugins.ts";
+import { createMemoryGuardian } from "./memory-guardian/guardian.ts";
+import type { AfterToolCallEvent, ContextRequest, FinalizeEvent, PluginTool } from "./plugin.ts";
+import { callPlugin, pluginPolicy } from "./plugin-policy.ts";
+import type { CallContext, Policy, ToolCall } from "./policy.ts";
+
+type PolicyConfig = Pick<Config, "policy" | "plugins" | "relay" | "binding">;
+
+const RESERVED_TOOLS = ["message", "exec", "exec_command", "Bash", "apply_patch"];
+
+/** One version of the policy: the `policy` and `plugins` keys, loaded. A reload makes a new one. */
+export class PolicySet {
+  readonly settings: Config["policy"];
+  readonly pluginFiles: string[];
+  readonly tools: PluginTool[];
+  readonly #chain: Policy[];
+  readonly #timeoutMs: number;
+
+  static async load(config: PolicyConfig): Promise<PolicySet> {
+    return new PolicySet(config, await loadPlugins(config.plugins));
+  }
+
+  constructor(
+    config: PolicyConfig,
+    private readonly plugins: LoadedPlugin[],
+  ) {
+    this.settings = config.policy;
+    this.pluginFiles = config.plugins;
+    this.tools = plugins.flatMap(({ plugin }) => plugin.tools ?? []);
+    this.#timeoutMs = config.relay.hookTimeoutSec * 1000;
+    // Plugins run first, so that the other two judge what will really run.
+    this.#chain = [
+      ...this.#having("beforeToolCall").map((loaded) => pluginPolicy(loaded, this.#timeoutMs)),
+      createFirewall(config.policy.firewall),
+      createMemoryGuardian(config.policy.memoryGuardian),
+    ];
+
+    const names = [...RESERVED_TOOLS, ...this.tools.map(({ name }) => name)];
+    const taken = names.find((name, index) => names.indexOf(name) !== index);
+    if (taken) throw new SetupError(`A plugin defines the tool "${taken}", but that name is taken.`);
+    if (config.binding.onStale === "engine" && !this.has("assembleContext")) {
+      throw new SetupError("binding.onStale is engine, but no plugin has assembleContext.");
+    }
+  }
+
+  has(hook: "afterToolCall" | "beforeAgentFinalize" | "assembleContext"): boolean {
+    return this.#having(hook).length > 0;
+  }
+
+  judge(call: ToolCall, context: CallContext): Promise<Judgement> {
+    return runChain(this.#chain, call, context, this.#timeoutMs);
+  }
+
+  /** Every plugin is told, whichever of them fail. */
+  async afterToolCall(event: AfterToolCallEvent, context: CallContext): Promise<void> {
+    const results = await Promise.allSettled(
+      this.#having("afterToolCall").map((loaded) =>
+        callPlugin(loaded, this.#timeoutMs, () => loaded.plugin.afterToolCall?.(event, context)),
+      ),
+    );
+    for (const result of results) if (result.status === "rejected") throw result.reason;
+  }
+
+  /** Gives the reason, if a plugin sends the turn back. */
+  async beforeAgentFinalize(event: FinalizeEvent, context: CallContext): Promise<string | undefined> {
+    const deadline = performance.now() + this.#timeoutMs;
+    for (const loaded of this.#having("beforeAgentFinalize")) {
+      const left = Math.max(0, Math.round(deadline - performance.now()));
+      const result = await callPlugin(loaded, left, () => loaded.plugin.beforeAgentFinalize?.(event, context));
+      if (result?.block) return result.blockReason || "Review your answer before you finish.";
+    }
+    return undefined;
+  }
+
+  async assembleContext(request: ContextRequest): Promise<string> {
+    const [loaded] = this.#having("assembleContext");
+    const text = loaded && (await callPlugin(loaded, this.#timeoutMs, () => loaded.plugin.assembleContext?.(request)));
+    if (typeof text !== "string" || text.trim() === "") throw new Error("assembleContext gave no text.");
+    return text;
+  }
+
+  #having(hook: keyof LoadedPlugin["plugin"]): LoadedPlugin[] {
+    return this.plugins.filter(({ plugin }) => plugin[hook]);
+  }
+}
+
+/** The policy in force. Readers take `current` once for each decision. */
+export interface LivePolicy {
+  current: PolicySet;
+}

@@ -1,0 +1,127 @@
+import { within } from "../base/async.ts";
+import { messageOf } from "../base/errors.ts";
+import type { HookPayload } from "../codex/hook-wire.ts";
+import { type Emit, reportFault } from "../events.ts";
+import type { Approvals } from "../policy/approvals.ts";
+import type { Judgement } from "../policy/chain.ts";
+import type { CallContext, ToolCall } from "../policy/policy.ts";
+import type { LivePolicy } from "../policy/policy-set.ts";
+import type { Decision } from "../store/audit.ts";
+import type { Store } from "../store/store.ts";
+import type { HookAnswer } from "./hook.ts";
+import type { Ledger } from "./ledger.ts";
+import type { Relay } from "./relays.ts";
+
+export interface DeciderOptions {
+  policy: LivePolicy;
+  approvals: Approvals;
+  ledger: Ledger;
+  store: Pick<Store, "audit" | "bus">;
+  hookTimeoutMs: number;
+  emit: Emit;
+}
+
+type Ruling = Judgement & { action: "allow" | "deny" };
+
+type Call = Pick<HookPayload, "toolName" | "params" | "toolCallId">;
+
+/** Takes a tool call through the chain, a person if need be, and the audit log. It denies whatever goes wrong. */
+export class Decider {
+  constructor(private readonly options: DeciderOptions) {}
+
+  /** `escalates` marks a request to leave the sandbox, which always needs a person. */
+  async decide(relay: Relay, payload: Call, context: CallContext, escalates: boolean): Promise<HookAnswer> {
+    const start = performance.now();
+    const { toolName, params, toolCallId } = payload;
+    const call: ToolCall = { toolName, params, runId: relay.owner.turn.id, toolCallId };
+    const ruling = await this.#rule(relay, call, context, escalates).catch((error) =>
+      denial("error", `The call could not be decided, so it is denied: ${messageOf(error)}`),
+    );
+    return this.#record(relay, payload, ruling, context.late, start);
+  }
+
+  /** Denies a call that never reaches the chain. */
+  refuse(relay: Relay | undefined, call: Call, rule: string, reason: string): Promise<HookAnswer> {
+    return this.#record(relay, call, denial(rule, reason), relay?.ended !== undefined, performance.now());
+  }
+
+  async #rule(relay: Relay, call: ToolCall, context: CallContext, escalates: boolean): Promise<Ruling> {
+    const policy = this.options.policy.current;
+    let judgement = await policy.judge(call, context);
+    if (escalates && judgement.action === "allow") {
+      judgement = { ...judgement, action: "ask", rule: "escalation", reason: "The agent asks to leave its sandbox." };
+    }
+    // The answer to a permission request cannot rewrite the call, so the chain would have judged another one.
+    if (escalates && judgement.params && JSON.stringify(judgement.params) !== JSON.stringify(call.params)) {
+      return {
+        ...judgement,
+        ...denial("escalation", "A call that a plugin rewrites cannot leave the sandbox."),
+        steps: judgement.steps,
+      };
+    }
+    const { action } = judgement;
+    const answer =
+      action !== "ask"
+        ? { action }
+        : await this.options.approvals.ask({
+            turn: relay.owner.turn,
+            fence: relay.owner.fence,
+            call: { ...call, params: judgement.params ?? call.params },
+            context,
+            verdict: judgement,
+            escalates,
+            timeoutMs: policy.settings.approvals.timeoutSec * 1000,
+          });
+    if (answer.action === "allow" && context.signal.aborted) {
+      return {
+        ...judgement,
+        action: "deny",
+        rule: "cancelled",
+        reason: "The turn ended while this call was being decided.",
+      };
+    }
+    return { ...judgement, ...answer };
+  }
+
+  // The audit row is stored before the answer leaves.
+  async #record(
+    relay: Relay | undefined,
+    call: Call,
+    ruled: Ruling,
+    late: boolean,
+    start: number,
+  ): Promise<HookAnswer> {
+    const { store, ledger, emit } = this.options;
+    const { toolName, toolCallId } = call;
+    const turn = relay?.owner.turn;
+    const params = ruled.params ?? call.params;
+    const row = { session: turn?.session ?? null, turnId: turn?.id ?? null, toolCallId, toolName, params, late };
+    const stored = await this.#audit({ ...row, action: ruled.action, rule: ruled.rule, reason: ruled.reason }, relay);
+    const { action, rule, reason } =
+      stored || ruled.action === "deny"
+        ? ruled
+        : denial("audit-unavailable", "The decision could not be recorded, so the call is denied.");
+
+    if (relay && turn) {
+      ledger.record(relay.relayId, toolCallId, action);
+      const { steps } = ruled;
+      const durationMs = performance.now() - start;
+      emit({ type: "tool.decided", turn, toolCallId, toolName, params, action, rule, late, steps, durationMs });
+      store.bus.publish(`update:${turn.id}`, { type: "decision", toolCallId, toolName, action, rule, reason });
+    }
+    return action === "allow" ? { type: "allow", params: ruled.params } : { type: "deny", reason };
+  }
+
+  async #audit(decision: Decision, relay: Relay | undefined): Promise<boolean> {
+    const { store, hookTimeoutMs, emit } = this.options;
+    const fence = decision.action === "allow" ? relay?.owner.fence : undefined;
+    const write = store.audit
+      .record(decision, fence)
+      .then(() => true, reportFault(emit, "storing an audit row", relay?.owner.turn));
+    return (await within(hookTimeoutMs, write)) ?? false;
+  }
+}
+
+function denial(rule: string, reason: string): Ruling {
+  return { action: "deny", rule, reason, steps: [] };
+}

@@ -1,0 +1,130 @@
+import { onAbort } from "../base/async.ts";
+import { messageOf } from "../base/errors.ts";
+import { type HookPayload, readHookPayload, renderHookAnswer } from "../codex/hook-wire.ts";
+import { type Emit, reportFault } from "../events.ts";
+import type { CallContext } from "../policy/policy.ts";
+import type { LivePolicy } from "../policy/policy-set.ts";
+import type { Decider } from "./decider.ts";
+import {
+  failsClosed,
+  type HookAnswer,
+  type HookEvent,
+  type HookOutput,
+  type Invocation,
+  RELAY_NOT_FOUND,
+  type Transport,
+} from "./hook.ts";
+import type { Relay, Relays } from "./relays.ts";
+
+export interface DispatcherOptions {
+  relays: Relays;
+  decider: Decider;
+  policy: LivePolicy;
+  emit: Emit;
+}
+
+const MAX_REVISIONS = 3;
+const NO_ANSWER: HookAnswer = { type: "none" };
+const UNREAD_CALL = { toolName: "unknown", params: {}, toolCallId: "" };
+
+/** `nativeHook.invoke`: books a callback to its turn and answers it. Both transports end here. */
+export class Dispatcher {
+  readonly #open = new Set<Promise<unknown>>();
+
+  constructor(private readonly options: DispatcherOptions) {}
+
+  /** `hangUp` aborts when Codex no longer waits for the answer. */
+  async invoke(invocation: Invocation, transport: Transport, hangUp: AbortSignal): Promise<HookOutput> {
+    const output = this.#invoke(invocation, transport, hangUp);
+    this.#open.add(output);
+    return output.finally(() => this.#open.delete(output));
+  }
+
+  /** Answers a callback whose payload could not be read. */
+  async reject(event: HookEvent, cause: string): Promise<HookOutput> {
+    const reason = `The hook's payload was refused: ${cause}.`;
+    const answer = failsClosed(event)
+      ? await this.options.decider.refuse(undefined, UNREAD_CALL, "bad-payload", reason)
+      : NO_ANSWER;
+    return { stdout: renderHookAnswer(event, answer), stderr: reason, exitCode: 0 };
+  }
+
+  /** Waits until every callback so far has its audit row. */
+  async settled(): Promise<void> {
+    await Promise.allSettled(this.#open);
+  }
+
+  async #invoke(
+    { relayId, event, rawPayload }: Invocation,
+    transport: Transport,
+    hangUp: AbortSignal,
+  ): Promise<HookOutput> {
+    const { relays, decider, emit } = this.options;
+    const start = performance.now();
+    let payload: HookPayload;
+    try {
+      payload = readHookPayload(event, rawPayload);
+    } catch (error) {
+      return this.reject(event, messageOf(error));
+    }
+    const booking = await relays.book(relayId, payload.codexTurnId);
+    const callback = { relayId, hook: event, transport };
+
+    if (booking.status === "not_found") {
+      const { registration, cause } = booking;
+      const reason = `${RELAY_NOT_FOUND}: the turn that made this call is over (${cause}).`;
+      const answer = failsClosed(event)
+        ? await decider.refuse(registration, payload, "relay-not-found", reason)
+        : NO_ANSWER;
+      const durationMs = performance.now() - start;
+      emit({ type: "relay.not_found", ...callback, turn: registration?.owner.turn, cause, durationMs });
+      return { stdout: renderHookAnswer(event, answer), stderr: RELAY_NOT_FOUND, exitCode: 0 };
+    }
+
+    const relay = booking.registration;
+    const { turn, workspace, onCallback } = relay.owner;
+    const late = booking.status === "late";
+    const waiting = new AbortController();
+    const cleanups = [hangUp, relays.removalOf(late ? booking.host : relay)].map((signal) =>
+      onAbort(signal, () => waiting.abort()),
+    );
+    if (onCallback) cleanups.push(onCallback());
+    const { session, agent } = turn;
+    const context = { session, agent, workspace, cwd: payload.cwd ?? workspace, late, signal: waiting.signal };
+    // Only the two events that fail open can throw.
+    const answer = await this.#answer(event, relay, payload, context).catch(reportFault(emit, `a ${event} hook`, turn));
+    for (const cleanup of cleanups) cleanup();
+
+    const durationMs = performance.now() - start;
+    if (late)
+      emit({ type: "relay.late", ...callback, turn, window: booking.window, lateMs: booking.lateMs, durationMs });
+    else emit({ type: "relay.invoked", ...callback, turn, durationMs });
+    const fallback: HookAnswer = failsClosed(event)
+      ? { type: "deny", reason: "The call could not be decided." }
+      : NO_ANSWER;
+    return { stdout: renderHookAnswer(event, answer ?? fallback), stderr: "", exitCode: 0 };
+  }
+
+  async #answer(event: HookEvent, relay: Relay, payload: HookPayload, context: CallContext): Promise<HookAnswer> {
+    const { decider, policy } = this.options;
+    const { owner } = relay;
+    const { toolName, params, toolCallId, output } = payload;
+    const runId = owner.turn.id;
+    switch (event) {
+      case "PreToolUse":
+      case "PermissionRequest":
+        return decider.decide(relay, payload, context, event === "PermissionRequest");
+      case "PostToolUse":
+        await policy.current.afterToolCall({ toolName, params, runId, toolCallId, result: output }, context);
+        return NO_ANSWER;
+      case "Stop": {
+        if (owner.revisions >= MAX_REVISIONS) return NO_ANSWER;
+        const finalize = { runId, lastAssistantMessage: String(output ?? ""), revisions: owner.revisions };
+        const reason = await policy.current.beforeAgentFinalize(finalize, context);
+        if (reason === undefined) return NO_ANSWER;
+        owner.revisions++;
+        return { type: "revise", reason };
+      }
+    }
+  }
+}

@@ -1,0 +1,60 @@
+import type { HookSpec } from "../codex/thread-config.ts";
+import type { Agent, Config } from "../config/schema.ts";
+import type { Emit } from "../events.ts";
+import { Approvals } from "../policy/approvals.ts";
+import type { LivePolicy } from "../policy/policy-set.ts";
+import type { Store } from "../store/store.ts";
+import { Decider } from "./decider.ts";
+import { Dispatcher } from "./dispatcher.ts";
+import type { HookEvent } from "./hook.ts";
+import { Ledger } from "./ledger.ts";
+import { RelayListener } from "./listener.ts";
+import { graceFor } from "./registry.ts";
+import { Relays } from "./relays.ts";
+
+/** The parts of promise 1, put together. */
+export interface RelayService {
+  relays: Relays;
+  ledger: Ledger;
+  approvals: Approvals;
+  listener: RelayListener;
+  /** The hooks that a thread of this agent needs under the policy in force. */
+  hooksFor(agent: Agent, relayId: string): HookSpec;
+  close(): Promise<void>;
+}
+
+// Each deadline outlasts the one inside it: ours, then the hook process's, then Codex's.
+const MARGIN_SEC = 5;
+
+export async function startRelay(config: Config, policy: LivePolicy, store: Store, emit: Emit): Promise<RelayService> {
+  const { transport, hookTimeoutSec, ttlMs, subagentMaxMs } = config.relay;
+  const relays = new Relays({ graceMs: graceFor(hookTimeoutSec), ttlMs, subagentMaxMs }, emit);
+  const ledger = new Ledger();
+  const approvals = new Approvals(store, emit);
+  const decider = new Decider({ policy, approvals, ledger, store, hookTimeoutMs: hookTimeoutSec * 1000, emit });
+  const dispatcher = new Dispatcher({ relays, decider, policy, emit });
+  const listener = new RelayListener({ dispatcher, transport, dataDir: config.dataDir, emit });
+  await listener.listen();
+
+  return {
+    relays,
+    ledger,
+    approvals,
+    listener,
+    hooksFor(agent: Agent, relayId: string): HookSpec {
+      const { current } = policy;
+      const events: HookEvent[] = ["PreToolUse"];
+      if (agent.escalation === "ask") events.push("PermissionRequest");
+      if (current.has("afterToolCall")) events.push("PostToolUse");
+      if (current.has("beforeAgentFinalize")) events.push("Stop");
+      // The chain and the audit row each get hookTimeoutSec, and a person gets theirs between the two.
+      const waitSec = Math.ceil(2 * hookTimeoutSec + current.settings.approvals.timeoutSec) + MARGIN_SEC;
+      return { events, route: listener.route(relayId, waitSec * 1000), timeoutSec: waitSec + MARGIN_SEC };
+    },
+    async close(): Promise<void> {
+      relays.close();
+      await dispatcher.settled();
+      listener.close();
+    },
+  };
+}
