@@ -1,0 +1,113 @@
+import type { Config } from "../config/schema.ts";
+import { type Emit, reportFault } from "../events.ts";
+import type { ContextRequest } from "../policy/plugin.ts";
+import type { BindingStore, LockedSession } from "../store/bindings.ts";
+import type { Claim } from "../store/claims.ts";
+import type { Entry } from "../transcript/entry.ts";
+import type { BindingSummary } from "../turn/turn.ts";
+import { type BoundThread, decide, type Retirement, type Ruling, rotate, type ThreadIdentity } from "./decide.ts";
+import { excerpt, frame, NOTHING, roomBeside } from "./quote.ts";
+
+/** A ruling, carried out. Without a thread the turn is rejected. */
+export interface Binding extends Ruling, BindingSummary {
+  thread?: BoundThread;
+  input: string;
+}
+
+export interface BinderOptions {
+  config: Config["binding"];
+  store: BindingStore;
+  assembleContext(request: ContextRequest): Promise<string>;
+  emit: Emit;
+}
+
+/** Chooses a turn's thread and input, and enters its prompt in the transcript. */
+export class Binder {
+  constructor(private readonly options: BinderOptions) {}
+
+  async bind(claim: Claim, wanted: ThreadIdentity): Promise<Binding> {
+    const { store, config } = this.options;
+    const entries: Entry[] = [];
+    const binding = await store.check(claim, async (session): Promise<Binding> => {
+      const thread = await session.thread();
+      const unseen = thread && !thread.retired ? keeping(entries, session.conversation(thread)) : undefined;
+      const { lines, whole } = unseen ? await excerpt(unseen, this.#room(claim)) : NOTHING;
+      const missed = !whole ? "over_bound" : lines.length > 0 ? "within_bound" : "none";
+      const ruling = decide({ thread, ranElsewhere: session.ranElsewhere, wanted, missed, onStale: config.onStale });
+
+      if (ruling.decision === "reject") return { ...ruling, projected: 0, omitted: 0, input: claim.message };
+      if (thread && ruling.retire) await session.retire(thread, ruling.retire);
+      if (!thread || ruling.decision === "fresh" || ruling.decision === "rotate") {
+        return this.#startThread(session, claim, wanted, ruling, null);
+      }
+      const kept = { ...ruling, thread, projected: lines.length, omitted: 0, input: frame(claim.message, lines, 0) };
+      await session.admit(thread, kept);
+      return kept;
+    });
+    // The plugin runs outside the transaction, since it may take seconds.
+    return binding.decision === "engine" ? this.#assemble(claim, binding, entries.reverse()) : binding;
+  }
+
+  /** Moves an admitted turn to a new thread, because Codex could not use the one that it was bound to. */
+  replace(claim: Claim, wanted: ThreadIdentity, failed: Binding, reason: Retirement): Promise<Binding> {
+    return this.options.store.check(claim, async (session) => {
+      const thread = await session.thread();
+      if (thread) await session.retire(thread, reason);
+      // An edit or a reset since the prompt was admitted may concern that prompt, which the new thread gets too.
+      return this.#startThread(session, claim, wanted, rotate(reason, failed.stale), thread?.retired ?? null);
+    });
+  }
+
+  async #startThread(
+    session: LockedSession,
+    claim: Claim,
+    wanted: ThreadIdentity,
+    ruling: Ruling,
+    retired: Retirement | null,
+  ): Promise<Binding> {
+    const { lines, whole } = await excerpt(session.conversation(), this.#room(claim));
+    const omitted = whole ? 0 : (await session.conversationSize()) - lines.length;
+    const thread = await session.createThread(wanted, retired);
+    const binding = {
+      ...ruling,
+      thread,
+      projected: lines.length,
+      omitted,
+      input: frame(claim.message, lines, omitted),
+    };
+    await session.admit(thread, binding);
+    return binding;
+  }
+
+  async #assemble(claim: Claim, projection: Binding, missed: Entry[]): Promise<Binding> {
+    const { session, agent, id: runId } = claim.turn;
+    const maxChars = this.#room(claim);
+    try {
+      const text = await this.options.assembleContext({
+        session,
+        agent,
+        runId,
+        prompt: claim.message,
+        missed,
+        maxChars,
+      });
+      const { lines, whole } = await excerpt([{ role: "context", text }], maxChars);
+      if (!whole) throw new Error(`assembleContext gave more than the ${maxChars} characters that there is room for.`);
+      return { ...projection, input: frame(claim.message, lines, 0) };
+    } catch (error) {
+      reportFault(this.options.emit, "assembling context; the missed entries are projected instead", claim.turn)(error);
+      return { ...projection, decision: "project", reason: "engine_failed" };
+    }
+  }
+
+  #room(claim: Claim): number {
+    return roomBeside(claim.message, this.options.config.maxContextChars);
+  }
+}
+
+async function* keeping<T>(kept: T[], source: AsyncIterable<T>): AsyncGenerator<T> {
+  for await (const value of source) {
+    kept.push(value);
+    yield value;
+  }
+}

@@ -1,0 +1,51 @@
+import { Binder } from "../binding/binder.ts";
+import type { AppServer } from "../codex/app-server.ts";
+import { Supervisor } from "../codex/supervisor.ts";
+import type { Config } from "../config/schema.ts";
+import type { Emit } from "../events.ts";
+import type { LivePolicy } from "../policy/policy-set.ts";
+import type { RelayService } from "../relay/service.ts";
+import type { Claim } from "../store/claims.ts";
+import type { Store } from "../store/store.ts";
+import { type RunResult, runTurn } from "./runner.ts";
+import { Switchboard } from "./switchboard.ts";
+import { GatewayTools } from "./tools.ts";
+
+export interface EngineOptions {
+  config: Config;
+  env: NodeJS.ProcessEnv;
+  store: Store;
+  policy: LivePolicy;
+  relay: RelayService;
+  emit: Emit;
+}
+
+/** Codex, and what it takes to run a claimed turn on it. */
+export interface Engine {
+  codex: Supervisor;
+  run(claim: Claim, stop: AbortSignal): Promise<RunResult>;
+}
+
+export function startEngine(options: EngineOptions): Engine {
+  const { config, env, store, policy, relay, emit } = options;
+  const tools = new GatewayTools(policy, store.endings);
+  const binder = new Binder({
+    config: config.binding,
+    store: store.bindings,
+    assembleContext: (request) => policy.current.assembleContext(request),
+    emit,
+  });
+
+  const switchboards = new WeakMap<AppServer, Switchboard>();
+  const switchboardOf = (server: AppServer): Switchboard => {
+    const switchboard = switchboards.get(server) ?? new Switchboard(server, { ...relay, tools, emit });
+    switchboards.set(server, switchboard);
+    return switchboard;
+  };
+  const sandbox = [...config.agents.values()].some((agent) => agent.sandbox !== "danger-full-access");
+  const codex = new Supervisor({ ...config.codex, env, sandbox, emit });
+  codex.start(switchboardOf);
+
+  const runner = { ...options, binder, codex, switchboardOf, tools };
+  return { codex, run: (claim, stop) => runTurn(runner, claim, stop) };
+}

@@ -1,0 +1,121 @@
+import { randomUUID } from "node:crypto";
+import { setMaxListeners } from "node:events";
+import { onAbort } from "../base/async.ts";
+import { Refusal } from "../base/errors.ts";
+import type { Config } from "../config/schema.ts";
+import type { Emit } from "../events.ts";
+import type { Store } from "../store/store.ts";
+import { emitEnded } from "./emit-ended.ts";
+import { MAX_INPUT_CHARS, type TraceContext, type Turn, type TurnUpdate } from "./turn.ts";
+
+export interface TurnRequest {
+  session: string;
+  message: string;
+  agent?: string;
+  channel?: unknown;
+  idempotencyKey?: string;
+  traceparent?: string;
+}
+
+export interface IntakeOptions {
+  config: Config;
+  store: Store;
+  startTrace(agent: string, traceparent: string | undefined): TraceContext;
+  emit: Emit;
+}
+
+/** What callers can do with turns, through whichever door they come. None of it depends on where a turn runs. */
+export class Intake {
+  #accepting = true;
+  readonly #closing = new AbortController();
+
+  constructor(private readonly options: IntakeOptions) {
+    setMaxListeners(0, this.#closing.signal);
+  }
+
+  /** Aborts when the gateway is about to exit, so that nothing more is worth waiting for. */
+  get closing(): AbortSignal {
+    return this.#closing.signal;
+  }
+
+  /** The turn is committed when this returns. */
+  async submit(request: TurnRequest): Promise<Turn> {
+    const { config, store, startTrace, emit } = this.options;
+    const { traceparent, agent = config.defaultAgent, ...rest } = request;
+    if (!this.#accepting) throw new Refusal("shutting_down", "The gateway is shutting down.");
+    if (!config.agents.has(agent)) {
+      const known = [...config.agents.keys()].join(", ");
+      throw new Refusal(
+        "unknown_agent",
+        `agent: there is no agent ${JSON.stringify(agent.slice(0, 64))}. There is: ${known}.`,
+      );
+    }
+    if (isTooLong(request.message)) {
+      throw new Refusal("too_large", `message: Codex takes at most ${MAX_INPUT_CHARS} characters.`);
+    }
+    const id = randomUUID();
+    const { turn, ref } = await store.turns.enqueue(
+      { ...rest, id, agent, trace: startTrace(agent, traceparent) },
+      config.limits,
+    );
+    if (turn.id === id) {
+      emit({ type: "turn.queued", turn: ref });
+      store.bus.publish("queue", null);
+    }
+    return turn;
+  }
+
+  async get(id: string): Promise<Turn> {
+    const turn = await this.options.store.turns.get(id);
+    if (!turn) throw new Refusal("not_found", "There is no such turn.");
+    return turn;
+  }
+
+  /** Waits for the turn's ending. Giving up, through `signal`, leaves the turn running. */
+  async ended(id: string, signal: AbortSignal, onUpdate?: (update: TurnUpdate) => void): Promise<Turn> {
+    const { bus, turns } = this.options.store;
+    const over = new AbortController();
+    const shutDown = new Refusal(
+      "shutting_down",
+      `The gateway is shutting down. Turn ${id} is stored: ask for it later.`,
+    );
+    const cleanups = [
+      onAbort(signal, () => over.abort(signal.reason)),
+      onAbort(this.closing, () => over.abort(shutDown)),
+    ];
+    if (onUpdate) cleanups.push(bus.subscribe(`update:${id}`, onUpdate));
+    const read = async (): Promise<Turn | null | undefined> => {
+      const turn = await turns.get(id);
+      return turn ? (turn.status === "ended" ? turn : undefined) : null;
+    };
+    try {
+      return (await bus.until(`ended:${id}`, read, over.signal)) ?? (await this.get(id));
+    } finally {
+      for (const cleanup of cleanups) cleanup();
+    }
+  }
+
+  /** Gives the turn once it has stopped. One that had already ended is left as it was. */
+  async abort(id: string, signal: AbortSignal): Promise<Turn> {
+    const { store, emit } = this.options;
+    const turn = await this.get(id);
+    if (turn.status === "ended") return turn;
+    const ended = await store.endings.abort(id, turn.session);
+    if (ended) emitEnded(emit, ended);
+    return ended?.turn ?? this.ended(id, signal);
+  }
+
+  stopAccepting(): void {
+    this.#accepting = false;
+  }
+
+  close(): void {
+    this.#closing.abort();
+  }
+}
+
+// Codex counts code points, and a string's length counts one or two for each.
+function isTooLong(message: string): boolean {
+  if (message.length <= MAX_INPUT_CHARS) return false;
+  return message.length > 2 * MAX_INPUT_CHARS || [...message].length > MAX_INPUT_CHARS;
+}

@@ -1,0 +1,134 @@
+// A lane is a claim on a session's oldest queued turn, so a session runs one turn at a time and in order.
+import { setTimeout as sleep } from "node:timers/promises";
+import { within } from "../base/async.ts";
+import { Coalesced } from "../base/coalesce.ts";
+import { messageOf } from "../base/errors.ts";
+import { type Emit, reportFault } from "../events.ts";
+import type { Claim } from "../store/claims.ts";
+import { LeaseLostError } from "../store/leases.ts";
+import type { Store } from "../store/store.ts";
+import { emitEnded } from "./emit-ended.ts";
+import type { Lease } from "./lease.ts";
+import type { RunResult } from "./runner.ts";
+import { ABORTED, GATEWAY_RESTARTED } from "./turn.ts";
+
+export interface LanesOptions {
+  store: Store;
+  lease: Lease;
+  run(claim: Claim, stop: AbortSignal): Promise<RunResult>;
+  onlySession?: string;
+  emit: Emit;
+}
+
+interface Lane {
+  claim: Claim;
+  stop: AbortController;
+  done: Promise<void>;
+}
+
+// The bus can lose a message, and another replica can die without one.
+const SWEEP_MS = 2000;
+const STORE_RETRY_MS = 500;
+const LAST_WORDS_MS = 4000;
+
+export class Lanes {
+  readonly #lanes = new Map<string, Lane>();
+  readonly #claiming = new Coalesced(() => this.#claim().catch(this.#report("claiming turns")));
+  readonly #sweeping = new Coalesced(() => this.#sweep().catch(this.#report("recovering turns")));
+  readonly #cleanups: (() => void)[] = [];
+  #closed = false;
+
+  constructor(private readonly options: LanesOptions) {}
+
+  get size(): number {
+    return this.#lanes.size;
+  }
+
+  /** Ends the turns that an earlier process left running, and takes up the queue. */
+  async start(): Promise<void> {
+    const { store, lease } = this.options;
+    const timer = setInterval(() => void this.#sweeping.request(), SWEEP_MS).unref();
+    this.#cleanups.push(
+      () => clearInterval(timer),
+      store.bus.subscribe("queue", () => void this.#claiming.request()),
+      store.bus.subscribe("abort", (id) => {
+        // The turn may be in a claim that has not come back yet.
+        void this.#claiming.idle().then(() => this.#lanes.get(id)?.stop.abort(ABORTED));
+      }),
+      lease.onLost((fence) => {
+        for (const { claim, stop } of this.#lanes.values()) if (claim.fence === fence) stop.abort(GATEWAY_RESTARTED);
+      }),
+    );
+    await this.#sweeping.request();
+  }
+
+  /** Claims no more, gives running turns `ms` to finish, and then stops them. Queued turns stay queued. */
+  async drain(ms: number): Promise<void> {
+    await this.options.lease.setCapacity(0);
+    await this.#claiming.idle();
+    const finished = Promise.all([...this.#lanes.values()].map(({ done }) => done));
+    await within(ms, finished);
+    this.stopAll();
+    await within(LAST_WORDS_MS, finished);
+    this.#closed = true;
+    for (const cleanup of this.#cleanups) cleanup();
+    await within(LAST_WORDS_MS, this.#sweeping.idle());
+  }
+
+  stopAll(): void {
+    for (const { stop } of this.#lanes.values()) stop.abort(GATEWAY_RESTARTED);
+  }
+
+  async #claim(): Promise<void> {
+    const { store, lease, onlySession } = this.options;
+    const { replica, fence, capacity } = lease;
+    const limit = capacity - this.#lanes.size;
+    if (limit <= 0 || fence === undefined) return;
+    for (const claim of await store.claims.claim({ replica, fence, limit, onlySession })) this.#open(claim);
+  }
+
+  async #sweep(): Promise<void> {
+    const { store, lease, emit } = this.options;
+    for await (const ended of store.endings.recover()) emitEnded(emit, ended);
+    await store.approvals.denyOrphans();
+    if (lease.fence !== undefined) {
+      for (const { id, abortRequested } of await store.claims.held(lease.fence)) {
+        if (abortRequested) this.#lanes.get(id)?.stop.abort(ABORTED);
+      }
+    }
+    await this.#claiming.request();
+  }
+
+  #open(claim: Claim): void {
+    const stop = new AbortController();
+    this.options.emit({ type: "turn.started", turn: claim.turn, durationMs: Date.now() - claim.queuedAt });
+    const done = this.#see(claim, stop.signal).then(() => {
+      this.#lanes.delete(claim.turn.id);
+      void this.#claiming.request();
+    });
+    this.#lanes.set(claim.turn.id, { claim, stop, done });
+  }
+
+  /** Sees the turn through to a stored ending. The lane is held for as long as the store refuses that. */
+  async #see(claim: Claim, stop: AbortSignal): Promise<void> {
+    const { store, run, emit } = this.options;
+    const result = await run(claim, stop).catch((error): RunResult => {
+      reportFault(emit, "running a turn", claim.turn)(error);
+      return { reason: "startup_failed", promptError: `The gateway could not run the turn: ${messageOf(error)}` };
+    });
+    for (let attempt = 0; !this.#closed; attempt++) {
+      try {
+        emitEnded(emit, await store.endings.finish(claim, result), result.model);
+        return;
+      } catch (error) {
+        if (error instanceof LeaseLostError) return;
+        if (attempt === 0) reportFault(emit, "storing a turn's ending; trying until it works", claim.turn)(error);
+        await sleep(STORE_RETRY_MS);
+      }
+    }
+  }
+
+  #report(during: string): (error: unknown) => undefined {
+    return reportFault(this.options.emit, during);
+  }
+}

@@ -1,0 +1,145 @@
+import { deferred, ignore, within } from "../base/async.ts";
+import type { CodexEvent, TurnReport } from "../codex/events.ts";
+import type { Emit } from "../events.ts";
+import { codexExited, endingOf, timedOut } from "./endings.ts";
+import { type Input, Projector } from "./projector.ts";
+import type { Ending, TurnRef, TurnUpdate } from "./turn.ts";
+import { type Signal, Watchdog, type WatchdogTiming } from "./watchdog.ts";
+
+/** Codex, as one turn sees it. */
+export interface TurnControl {
+  caughtUp(): Promise<void>;
+  read(): Promise<TurnReport | undefined>;
+  interrupt(): Promise<void>;
+}
+
+export interface LiveTurnOptions {
+  turn: TurnRef;
+  input: Input;
+  timing: WatchdogTiming;
+  codex: TurnControl;
+  emit: Emit;
+  onUpdate(update: TurnUpdate): void;
+  onReceipt(): void;
+  /** Called the moment the ending is known, before anything is awaited. */
+  onEnding(ending: Ending): void;
+}
+
+const ASK_MS = 5000;
+const START_WAIT_MS = 2000;
+const INTERRUPT_WAIT_MS = 3000;
+
+/** A turn that Codex has accepted: the projector and the watchdog, given a timer. It reaches exactly one ending. */
+export class LiveTurn {
+  readonly projector: Projector;
+  readonly #watchdog: Watchdog;
+  readonly #ending = deferred<Ending>();
+  /** Codex ignores an interrupt until the turn has started, and one before the receipt leaves the thread in doubt. */
+  readonly #interruptible = deferred();
+  #ended = false;
+  #timer: NodeJS.Timeout | undefined;
+  #timerAt = Number.POSITIVE_INFINITY;
+  #requests = 0;
+
+  constructor(private readonly options: LiveTurnOptions) {
+    this.#watchdog = new Watchdog(options.timing, performance.now());
+    this.projector = new Projector(options.input, {
+      onSignal: (signal) => this.#observe(signal),
+      onUpdate: options.onUpdate,
+    });
+    this.#arm();
+  }
+
+  get ending(): Promise<Ending> {
+    return this.#ending.promise;
+  }
+
+  /** Events still count after the ending, until the turn is stored: an abort can race an answer or a receipt. */
+  apply(event: CodexEvent): void {
+    const { projector } = this;
+    const hadReceipt = projector.received;
+    projector.apply(event);
+    if (projector.received && !hadReceipt) this.options.onReceipt();
+    if (projector.received || projector.report) this.#interruptible.resolve();
+    if (projector.report) this.end(endingOf(projector.report));
+  }
+
+  /** Tells the watchdog that Codex waits for the gateway, until the returned function is called. */
+  openRequest(): () => void {
+    const id = `request:${++this.#requests}`;
+    this.#observe({ type: "opened", id, work: "request" });
+    return () => this.#observe({ type: "closed", id });
+  }
+
+  /** The first ending stands. */
+  end(ending: Ending): void {
+    if (this.#ended) return;
+    this.#ended = true;
+    clearTimeout(this.#timer);
+    this.options.onEnding(ending);
+    this.#ending.resolve(ending);
+  }
+
+  codexExited(how: string): void {
+    this.#interruptible.resolve();
+    this.end(codexExited(how, [...this.projector.toolsRun.values()]));
+  }
+
+  /** Stops a turn that Codex may still be running. */
+  async interrupt(): Promise<void> {
+    await within(START_WAIT_MS, this.#interruptible.promise);
+    if (!this.projector.report) await within(INTERRUPT_WAIT_MS, this.options.codex.interrupt());
+  }
+
+  /** Asks Codex about the turn, and takes from the answer what the notifications did not bring. */
+  async consult(): Promise<TurnReport | undefined> {
+    const report = await within(ASK_MS, this.options.codex.read());
+    if (report) this.projector.absorb(report);
+    return report;
+  }
+
+  #observe(signal: Signal): void {
+    if (this.#ended) return;
+    this.#watchdog.observe(signal, performance.now());
+    this.#arm();
+  }
+
+  // Most signals only put the alarm off. The timer is then left to fire early and be set again.
+  #arm(): void {
+    const { at } = this.#watchdog.alarm();
+    if (this.#ended || at >= this.#timerAt) return;
+    clearTimeout(this.#timer);
+    this.#timerAt = at;
+    this.#timer = setTimeout(() => void this.#ring(), Math.ceil(at - performance.now()));
+  }
+
+  async #ring(): Promise<void> {
+    // No second timer is set while this one is being answered.
+    this.#timerAt = Number.NEGATIVE_INFINITY;
+    await this.options.codex.caughtUp();
+    const alarm = this.#watchdog.alarm();
+    if (!this.#ended && alarm.at <= performance.now()) {
+      const report = alarm.ask ? await this.consult() : undefined;
+      // What came in meanwhile may have changed the question.
+      if (!this.#ended && this.#watchdog.alarm().trigger === alarm.trigger) this.#judge(report);
+    }
+    this.#timerAt = Number.POSITIVE_INFINITY;
+    this.#arm();
+  }
+
+  #judge(report: TurnReport | undefined): void {
+    const { turn, codex, emit } = this.options;
+    const verdict = this.#watchdog.judge(report?.status, performance.now());
+    if (verdict?.action === "release") {
+      emit({ type: "watchdog.released", turn, ...verdict.finding });
+      this.end({ reason: "released", promptError: null });
+      codex.interrupt().catch(ignore);
+    } else if (verdict?.action === "time_out") {
+      emit({ type: "watchdog.timed_out", turn, ...verdict.finding });
+      this.end(timedOut(verdict.finding, [...this.projector.toolsRun.values()]));
+    } else if (verdict && report) {
+      this.projector.report = report;
+      this.end(endingOf(report));
+    }
+  }
+}

@@ -1,0 +1,157 @@
+import type { CodexEvent, Item, MessageItem, TurnReport } from "../codex/events.ts";
+import { NO_USAGE, type TurnUpdate, type Usage } from "./turn.ts";
+import type { Signal } from "./watchdog.ts";
+
+export interface ProjectorListener {
+  onSignal(signal: Signal): void;
+  onUpdate(update: TurnUpdate): void;
+}
+
+/** What was sent to Codex. */
+export interface Input {
+  clientId: string;
+  text: string;
+}
+
+/** Folds one turn's events into what the turn has said and done, and into signals for the watchdog. */
+export class Projector {
+  readonly answers: string[] = [];
+  /** By the call's id: the command, or else the tool's name. */
+  readonly toolsRun = new Map<string, string>();
+  usage: Usage = NO_USAGE;
+  received = false;
+  /** Set once Codex has said, one way or another, that the turn is over. */
+  report: TurnReport | undefined;
+  readonly #phases = new Map<string, MessageItem["phase"]>();
+  #lastMessage: MessageItem | undefined;
+  #usedTool = false;
+  #compacting = false;
+
+  constructor(
+    private readonly input: Input,
+    private readonly listener: ProjectorListener,
+  ) {}
+
+  /** Takes only events of this turn, and of its thread as a whole. */
+  apply(event: CodexEvent): void {
+    const { onSignal, onUpdate } = this.listener;
+    switch (event.type) {
+      case "turnStarted":
+        break;
+      case "turnEnded":
+        this.absorb(event.report);
+        this.report ??= event.report;
+        break;
+      case "abortMarker":
+        // Our own input comes back as a raw item too, and a user can type the marker.
+        if (event.text !== this.input.text) this.report ??= { status: "interrupted", answers: [], receipts: [] };
+        break;
+      case "receipt":
+        this.received ||= event.clientId === this.input.clientId;
+        onSignal({ type: "modelOutput" });
+        break;
+      case "itemStarted":
+        this.#itemStarted(event.item, event.codexTime);
+        break;
+      case "itemCompleted":
+        this.#itemCompleted(event.item);
+        break;
+      case "textDelta":
+        onSignal({ type: "modelOutput" });
+        onUpdate({
+          type: "delta",
+          itemId: event.itemId,
+          phase: this.#phases.get(event.itemId) ?? "answer",
+          text: event.text,
+        });
+        break;
+      case "rawText":
+        this.#rawText(event.message);
+        break;
+      case "callIssued":
+        this.#usedTool = true;
+        onSignal({ type: "continued" });
+        if (!this.toolsRun.has(event.callId)) onSignal({ type: "opened", id: event.callId, work: "tool" });
+        break;
+      case "callReturned":
+        onSignal({ type: "closed", id: event.callId });
+        break;
+      case "hookStarted":
+        this.#usedTool ||= event.hook === "PreToolUse";
+        onSignal({ type: "opened", id: event.runId, work: "hook" });
+        break;
+      case "hookCompleted":
+        onSignal({ type: "closed", id: event.runId });
+        break;
+      case "usage":
+        this.usage = addUsage(this.usage, event.usage);
+        onSignal({ type: "roundEnded" });
+        break;
+      case "retrying":
+        onSignal({ type: "retrying" });
+        onUpdate({ type: "retry" });
+        break;
+      case "pulse":
+        onSignal(event);
+        break;
+      default:
+        onSignal({ type: event.type });
+    }
+  }
+
+  /** Takes from Codex's own account whatever the notifications failed to bring. */
+  absorb({ answers, receipts }: TurnReport): void {
+    this.received ||= receipts.includes(this.input.clientId);
+    const last = answers.at(-1);
+    if (last) this.#capture(last);
+  }
+
+  #itemStarted(item: Item, codexTime: number): void {
+    const { onSignal, onUpdate } = this.listener;
+    onSignal({ type: "continued" });
+    onSignal({ type: "opened", id: item.id, work: item.kind === "tool" ? "tool" : "output", codexTime });
+    if (item.kind === "compaction") this.#compacting = true;
+    if (item.kind === "message") this.#phases.set(item.id, item.phase);
+    if (item.kind !== "tool") return;
+    this.#usedTool = true;
+    this.toolsRun.set(item.id, item.detail ?? item.toolName);
+    onUpdate({ type: "tool", toolCallId: item.id, toolName: item.toolName });
+  }
+
+  #itemCompleted(item: Item): void {
+    const { onSignal } = this.listener;
+    onSignal({ type: "closed", id: item.id });
+    if (item.kind === "compaction") this.#compacting = false;
+    if (item.kind === "tool") this.#usedTool = true;
+    if (item.kind !== "message") return;
+    this.#lastMessage = item;
+    onSignal(this.#capture(item) ? { type: "answer", raw: false } : { type: "continued" });
+  }
+
+  #rawText(message: MessageItem): void {
+    const { onSignal } = this.listener;
+    const isTwin = this.#lastMessage?.id === message.id || this.#lastMessage?.text === message.text;
+    if (isTwin || this.#compacting) return;
+    onSignal({ type: "closed", id: message.id });
+    // After a tool, raw text may be the model thinking aloud before its next call.
+    onSignal(this.#capture(message) && !this.#usedTool ? { type: "answer", raw: true } : { type: "continued" });
+  }
+
+  /** Whether the message is an answer. Codex's retries and repeated notifications bring the same one again. */
+  #capture({ id, text, phase }: MessageItem): boolean {
+    if (phase !== "answer" || text.trim() === "") return false;
+    if (this.answers.at(-1) !== text) {
+      this.answers.push(text);
+      this.listener.onUpdate({ type: "answer", itemId: id, text });
+    }
+    return true;
+  }
+}
+
+function addUsage(a: Usage, b: Usage): Usage {
+  return {
+    inputTokens: a.inputTokens + b.inputTokens,
+    outputTokens: a.outputTokens + b.outputTokens,
+    totalTokens: a.totalTokens + b.totalTokens,
+  };
+}

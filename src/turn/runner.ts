@@ -1,0 +1,165 @@
+// One turn's run: the binding, a thread, Codex's turn, and what is left to store.
+import { createHash } from "node:crypto";
+import { onAbort, unlessAborted } from "../base/async.ts";
+import { messageOf, SetupError } from "../base/errors.ts";
+import type { Binder, Binding } from "../binding/binder.ts";
+import type { ThreadIdentity } from "../binding/decide.ts";
+import type { AppServer } from "../codex/app-server.ts";
+import type { Supervisor } from "../codex/supervisor.ts";
+import type { ThreadSpec, ToolSpec } from "../codex/thread-config.ts";
+import { type OpenThread, ThreadUnusableError } from "../codex/threads.ts";
+import { workspaceProblem } from "../config/folders.ts";
+import type { Agent, Config } from "../config/schema.ts";
+import { type Emit, reportFault } from "../events.ts";
+import type { LivePolicy } from "../policy/policy-set.ts";
+import type { Relay } from "../relay/relays.ts";
+import type { RelayService } from "../relay/service.ts";
+import type { Claim } from "../store/claims.ts";
+import type { Outcome } from "../store/endings.ts";
+import type { Store } from "../store/store.ts";
+import { confine } from "./confinement.ts";
+import { STALE_REJECTED } from "./endings.ts";
+import { exchange } from "./exchange.ts";
+import type { Switchboard } from "./switchboard.ts";
+import type { GatewayTools } from "./tools.ts";
+import { type Ending, isSuccess } from "./turn.ts";
+
+export interface RunnerOptions {
+  config: Config;
+  store: Store;
+  policy: LivePolicy;
+  binder: Binder;
+  relay: RelayService;
+  codex: Supervisor;
+  switchboardOf(server: AppServer): Switchboard;
+  tools: GatewayTools;
+  emit: Emit;
+}
+
+export interface RunResult extends Outcome {
+  model?: string;
+}
+
+interface Ready {
+  server: AppServer;
+  thread: OpenThread;
+  memoryChanges(): Promise<string[]>;
+}
+
+/** `stop` aborts with the `Ending` that the turn is to have. Throws only if the binding check cannot be stored. */
+export function runTurn(options: RunnerOptions, claim: Claim, stop: AbortSignal): Promise<RunResult> {
+  const agent = options.config.agents.get(claim.turn.agent);
+  if (agent) return new TurnRun(options, claim, agent, stop).run();
+  const promptError = `The agent "${claim.turn.agent}" is no longer in the configuration.`;
+  return Promise.resolve({ reason: "startup_failed", promptError });
+}
+
+class TurnRun {
+  readonly #tools: ToolSpec[];
+  readonly #identity: ThreadIdentity;
+  /** It can still change until a thread is open. */
+  #binding!: Binding;
+  #bindingMs = 0;
+
+  constructor(
+    private readonly options: RunnerOptions,
+    private readonly claim: Claim,
+    private readonly agent: Agent,
+    private readonly stop: AbortSignal,
+  ) {
+    this.#tools = options.tools.specs();
+    const fixedAtStart = JSON.stringify([agent.instructions, agent.workspace, this.#tools]);
+    this.#identity = { agent: agent.id, fingerprint: createHash("sha256").update(fixedAtStart).digest("hex") };
+  }
+
+  async run(): Promise<RunResult> {
+    const { claim, agent, stop } = this;
+    const { relays } = this.options.relay;
+    const start = performance.now();
+    this.#binding = await this.options.binder.bind(claim, this.#identity);
+    this.#bindingMs = performance.now() - start;
+    if (!this.#binding.thread) {
+      this.#announceBinding();
+      return { ...STALE_REJECTED, binding: this.#binding };
+    }
+
+    const relay = relays.register({ turn: claim.turn, fence: claim.fence, workspace: agent.workspace, revisions: 0 });
+    // No tool is allowed from the moment of an abort, however long Codex takes to stop.
+    const forget = onAbort(stop, () => relays.endTurn(relay, false));
+    const result = await this.#runOnThread(relay);
+    forget();
+    relays.endTurn(relay, isSuccess(result.reason));
+    return { ...result, binding: this.#binding };
+  }
+
+  async #runOnThread(relay: Relay): Promise<RunResult> {
+    const { options, claim, stop } = this;
+    let ready: Ready;
+    try {
+      ready = await this.#prepare(relay);
+    } catch (error) {
+      const ending: Ending = stop.aborted ? stop.reason : { reason: "startup_failed", promptError: messageOf(error) };
+      return { ...ending, thread: { input: "not_sent" } };
+    } finally {
+      this.#announceBinding();
+    }
+    const { server, thread, memoryChanges } = ready;
+    const outcome = await exchange({
+      ...options,
+      claim,
+      stop,
+      server,
+      switchboard: options.switchboardOf(server),
+      relays: options.relay.relays,
+      relay,
+      threadId: thread.id,
+      boundThreadId: this.#binding.thread?.id ?? 0,
+      input: this.#binding.input,
+    });
+    const paths = await memoryChanges().catch(reportFault(options.emit, "comparing memory files", claim.turn));
+    if (paths?.length) options.emit({ type: "memory.changed", turn: claim.turn, paths });
+    return { ...outcome, memoryChanges: paths, model: thread.model };
+  }
+
+  async #prepare(relay: Relay): Promise<Ready> {
+    const { options, agent, stop } = this;
+    const problem = workspaceProblem(agent);
+    if (problem) throw new SetupError(problem);
+    const { memoryChanges, ...paths } = await confine(agent, options.config, options.policy.current);
+    const spec = { agent, tools: this.#tools, hooks: options.relay.hooksFor(agent, relay.relayId), ...paths };
+    const server = await unlessAborted(stop, options.codex.connect());
+    const thread = await this.#openThread(server, spec);
+    // The thread stays loaded for as long as its hooks can be answered.
+    onAbort(options.relay.relays.removalOf(relay), thread.release);
+    const bound = this.#binding.thread;
+    if (bound?.codexId === null) await options.store.bindings.nameThread(bound.id, thread.id);
+    stop.throwIfAborted();
+    return { server, thread, memoryChanges };
+  }
+
+  async #openThread(server: AppServer, spec: ThreadSpec): Promise<OpenThread> {
+    const codexId = this.#binding.thread?.codexId ?? null;
+    try {
+      return await server.threads.open(spec, codexId);
+    } catch (error) {
+      if (!(error instanceof ThreadUnusableError) || codexId === null) throw error;
+      this.#binding = await this.options.binder.replace(this.claim, this.#identity, this.#binding, error.reason);
+      return this.#openThread(server, spec);
+    }
+  }
+
+  #announceBinding(): void {
+    const { decision, reason, stale, projected, omitted } = this.#binding;
+    const { turn } = this.claim;
+    this.options.emit({
+      type: "binding.decided",
+      turn,
+      decision,
+      reason,
+      stale,
+      projected,
+      omitted,
+      durationMs: this.#bindingMs,
+    });
+  }
+}

@@ -1,0 +1,138 @@
+import { onAbort } from "../base/async.ts";
+import { RecentMap } from "../base/recent-map.ts";
+import type { AppServer } from "../codex/app-server.ts";
+import type { CodexEvent, CodexListener, ToolRequest, ToolResult } from "../codex/events.ts";
+import type { Emit } from "../events.ts";
+import type { Ledger } from "../relay/ledger.ts";
+import type { Relay, Relays } from "../relay/relays.ts";
+import { unenforced } from "./endings.ts";
+import type { LiveTurn } from "./live-turn.ts";
+import { Subagents } from "./subagents.ts";
+import type { GatewayTools } from "./tools.ts";
+
+export interface SwitchboardOptions {
+  relays: Relays;
+  ledger: Ledger;
+  tools: GatewayTools;
+  emit: Emit;
+}
+
+/** A turn's line to its thread. Events are kept back until Codex has said which turn is ours. */
+export interface Line {
+  connect(codexTurnId: string, live: LiveTurn): void;
+  close(): void;
+}
+
+interface Connection {
+  relay: Relay;
+  held?: CodexEvent[];
+  codexTurnId?: string;
+  live?: LiveTurn;
+}
+
+/** Routes what one Codex process says to the turn that it belongs to, and checks every tool against the ledger. */
+export class Switchboard implements CodexListener {
+  readonly subagents: Subagents;
+  readonly #lines = new Map<string, Connection>();
+  readonly #toolStarts = new RecentMap<string, number>(4096);
+
+  constructor(
+    private readonly server: AppServer,
+    private readonly options: SwitchboardOptions,
+  ) {
+    this.subagents = new Subagents(server, options.relays);
+    onAbort(server.exit, () => this.subagents.endAll());
+  }
+
+  open(threadId: string, relay: Relay): Line {
+    const connection: Connection = { relay, held: [] };
+    this.#lines.set(threadId, connection);
+    this.subagents.allow(relay, threadId);
+    const replay = (): void => {
+      const { held = [] } = connection;
+      connection.held = undefined;
+      for (const event of held) this.onEvent(event);
+    };
+    return {
+      connect: (codexTurnId, live) => {
+        Object.assign(connection, { codexTurnId, live });
+        this.options.relays.introduce(relay, codexTurnId);
+        replay();
+      },
+      close: () => {
+        this.#lines.delete(threadId);
+        replay();
+      },
+    };
+  }
+
+  onEvent(event: CodexEvent): void {
+    const line = this.#lines.get(event.threadId);
+    if (line?.held) {
+      line.held.push(event);
+      return;
+    }
+    if (event.turnId === undefined || event.turnId === line?.codexTurnId) line?.live?.apply(event);
+    if (event.turnId !== undefined) this.#account(event, event.turnId);
+  }
+
+  async onToolRequest(request: ToolRequest): Promise<ToolResult> {
+    const { relays, tools } = this.options;
+    const relay = relays.find(request.turnId);
+    // The gateway runs these tools itself, so here the ledger can prevent as well as detect.
+    const allowed = this.#enforce(request.threadId, request.turnId, request.callId, request.toolName);
+    if (!relay || !allowed) return { text: "The call was not allowed, and did not run.", success: false };
+    return tools.run(request, relay, relays.removalOf(relay));
+  }
+
+  /** What the gateway keeps track of whether or not the event's turn still runs. */
+  #account(event: CodexEvent, codexTurnId: string): void {
+    const { relays, emit } = this.options;
+    const { threadId } = event;
+    const relay = relays.find(codexTurnId);
+    const turn = relay?.owner.turn;
+    if (event.type === "turnStarted" && !relay) {
+      const root = this.server.threads.owns(threadId) ? undefined : relays.find(event.rootTurnId ?? "");
+      if (root) this.subagents.started(root, threadId, codexTurnId);
+      else {
+        emit({ type: "turn.unasked", threadId });
+        void this.server.interrupt(threadId, codexTurnId);
+      }
+    } else if (event.type === "turnEnded") this.subagents.ended(codexTurnId);
+    else if (event.type === "hookCompleted" && event.failed && event.hook) {
+      emit({ type: "hook.failed", turn, hook: event.hook });
+    } else if (event.type === "usage" && turn && event.usage.totalTokens > 0 && this.#isLive(threadId, codexTurnId)) {
+      emit({ type: "tokens.used", turn, usage: event.usage });
+    } else if (event.type === "itemStarted" && event.item.kind === "tool") {
+      this.#toolStarts.set(`${codexTurnId}/${event.item.id}`, performance.now());
+      this.#enforce(threadId, codexTurnId, event.item.id, event.item.toolName);
+    } else if (event.type === "itemCompleted" && event.item.kind === "tool" && turn) {
+      const { id: toolCallId, toolName, failed } = event.item;
+      const start = this.#toolStarts.get(`${codexTurnId}/${toolCallId}`);
+      this.#toolStarts.delete(`${codexTurnId}/${toolCallId}`);
+      if (start === undefined) return;
+      emit({ type: "tool.finished", turn, toolCallId, toolName, failed, durationMs: performance.now() - start });
+    }
+  }
+
+  /** A resumed thread reports its last turn's tokens again. */
+  #isLive(threadId: string, codexTurnId: string): boolean {
+    return this.#lines.get(threadId)?.codexTurnId === codexTurnId || this.subagents.isLive(codexTurnId);
+  }
+
+  /** Whether the tool was allowed. If not, whatever started it is stopped. */
+  #enforce(threadId: string, codexTurnId: string, toolCallId: string, toolName: string): boolean {
+    const { relays, ledger, emit } = this.options;
+    const relay = relays.find(codexTurnId);
+    const { standing, first } = ledger.match(relay?.relayId ?? "", codexTurnId, toolCallId);
+    if (standing === "allowed" || !first) return standing === "allowed";
+    emit({ type: "tool.unenforced", turn: relay?.owner.turn, toolCallId, toolName, cause: standing });
+
+    // A script can outlive its turn and run on the thread of the next, whose hooks are then not to be trusted either.
+    const running = [...this.#lines].find(([id, line]) => line.relay === relay || id === threadId)?.[1].live;
+    running?.end(unenforced(toolName, standing));
+    if (relay) void this.subagents.stop(relay);
+    if (!running) void this.server.interrupt(threadId, codexTurnId).then(() => this.server.stopCommands(threadId));
+    return false;
+  }
+}
