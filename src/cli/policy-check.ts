@@ -1,10 +1,28 @@
 import { once } from "node:events";
+import { messageOf, SetupError } from "../base/errors.ts";
+import type { Config } from "../config/schema.ts";
 import type { Verdict } from "../policy/policy.ts";
+import { PolicySet } from "../policy/policy-set.ts";
 
 export interface CheckOptions {
   input: NodeJS.ReadableStream;
   output: NodeJS.WritableStream;
   judge: (command: string) => Promise<Verdict>;
+}
+
+/** Judges commands with the whole chain, as if the agent ran them in its workspace. */
+export async function policyCheck(
+  config: Config,
+  { agent = config.defaultAgent }: { agent?: string },
+): Promise<number> {
+  const workspace = config.agents.get(agent)?.workspace;
+  if (workspace === undefined) throw new SetupError(`--agent: there is no agent "${agent}".`);
+  const policy = await PolicySet.load(config);
+  const id = "policy-check";
+  const context = { session: id, agent, workspace, cwd: workspace, late: false, signal: new AbortController().signal };
+  const judge = (command: string): Promise<Verdict> =>
+    policy.judge({ toolName: "exec", params: { command }, runId: id, toolCallId: id }, context);
+  return checkCommands({ input: process.stdin, output: process.stdout, judge });
 }
 
 /** Answers each JSON line with one verdict, in order. The exit code is 1 if a line could not be judged. */
@@ -18,8 +36,7 @@ export async function checkCommands({ input, output, judge }: CheckOptions): Pro
     try {
       verdict = await judge(commandOf(line));
     } catch (error) {
-      const cause = error instanceof Error ? error.message : String(error);
-      verdict = { action: "deny", rule: "error", reason: `Cannot judge line ${lineNumber}: ${cause}` };
+      verdict = { action: "deny", rule: "error", reason: `Cannot judge line ${lineNumber}: ${messageOf(error)}` };
       exitCode = 1;
     }
     const { action, rule, reason } = verdict;

@@ -1,0 +1,57 @@
+import { ignore } from "../base/async.ts";
+import { SetupError } from "../base/errors.ts";
+import type { Config } from "../config/schema.ts";
+import { isSuccess, MAX_SESSION_KEY_CHARS, type Turn, type TurnUpdate } from "../turn/turn.ts";
+import { runRemotely } from "./agent-remote.ts";
+
+export interface AgentOptions {
+  message: string;
+  session: string;
+  agent?: string;
+  json?: boolean;
+  local?: boolean;
+}
+
+export async function agent(config: Config, options: AgentOptions): Promise<number> {
+  if (options.message.trim() === "") throw new SetupError("--message must not be empty.");
+  if (options.session === "" || options.session.length > MAX_SESSION_KEY_CHARS) {
+    throw new SetupError(`--session must be 1 to ${MAX_SESSION_KEY_CHARS} characters.`);
+  }
+  const interrupt = new AbortController();
+  process.once("SIGINT", () => interrupt.abort()).once("SIGTERM", () => interrupt.abort());
+  const turn = await (options.local ? runLocally : runRemotely)(config, options, interrupt.signal);
+
+  if (options.json) console.log(JSON.stringify(turn));
+  else if (turn.reply !== null) console.log(turn.reply);
+  if (isSuccess(turn.terminalReason)) return 0;
+  console.error(`turnkeeper: the turn ended as ${turn.terminalReason}. ${turn.promptError ?? ""}`.trim());
+  return 1;
+}
+
+async function runLocally(
+  config: Config,
+  { message, session, agent }: AgentOptions,
+  interrupt: AbortSignal,
+): Promise<Turn> {
+  const { startGateway } = await import("../gateway.ts");
+  const logLevel = config.telemetry.logLevel === "info" ? "warn" : config.telemetry.logLevel;
+  const gateway = await startGateway(
+    { ...config, telemetry: { ...config.telemetry, logLevel } },
+    { env: process.env, logTo: process.stderr.fd, onlySession: session },
+  );
+  try {
+    const { intake, store } = gateway;
+    const { id } = await intake.submit({ message, session, agent, traceparent: process.env.TRACEPARENT });
+    const denyApprovals = (update: TurnUpdate): void => {
+      if (update.type !== "approval") return;
+      console.error(
+        `turnkeeper: denied a call to ${update.toolName}: it needs approval, and --local has no one to ask.`,
+      );
+      store.approvals.close(update.approvalId, "cancelled").catch(ignore);
+    };
+    return await intake.ended(id, interrupt, denyApprovals).catch(() => intake.abort(id, intake.closing));
+  } finally {
+    await gateway.drain();
+    await gateway.close();
+  }
+}

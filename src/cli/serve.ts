@@ -1,0 +1,35 @@
+import { deferred, ignore } from "../base/async.ts";
+import type { Config } from "../config/schema.ts";
+import { reportFault } from "../events.ts";
+import { type Server, startServer } from "../http/server.ts";
+import { tokenFile } from "../http/tokens.ts";
+
+export async function serve(config: Config): Promise<number> {
+  const starting = startServer(config, process.env, process.stdout.fd);
+  const stopped = runUntilSignalled(starting);
+  const { gateway, url } = await starting;
+  const token = process.env.TURNKEEPER_TOKEN ? "TURNKEEPER_TOKEN" : tokenFile(config.dataDir);
+  gateway.telemetry.log.info({ url, tokenIn: token, replica: gateway.replica }, "listening");
+  await stopped;
+  return 0;
+}
+
+/** Settles once SIGTERM or SIGINT has drained the server. A signal that comes while it starts is not lost. */
+export function runUntilSignalled(starting: Promise<Server>): Promise<void> {
+  const stopped = deferred();
+  const whenStarted = (act: (server: Server) => unknown) => (): void => void starting.then(act, ignore);
+  const stop = whenStarted((server) => {
+    server.gateway.telemetry.log.info("draining");
+    server.stop().then(stopped.resolve, stopped.reject);
+  });
+  process.on("SIGTERM", stop).on("SIGINT", stop);
+  process.on(
+    "SIGHUP",
+    whenStarted(({ gateway }) => gateway.reloadPolicy()),
+  );
+  // A promise that a plugin forgot must not end every session's turn.
+  process.on("unhandledRejection", (error) =>
+    whenStarted(({ gateway }) => reportFault(gateway.telemetry.emit, "work that nothing waits for")(error))(),
+  );
+  return stopped.promise;
+}

@@ -1,0 +1,6 @@
+import { SetupError } from "../base/errors.ts";
+import type { Config } from "../config/schema.ts";
+
+export async function storeCopy(_config: Config): Promise<number> {
+  throw new SetupError("This command is not available yet.");
+}

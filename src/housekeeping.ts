@@ -1,0 +1,53 @@
+// The work that keeps a gateway's disk bounded when it is left for months.
+import { Coalesced } from "./base/coalesce.ts";
+import type { Supervisor } from "./codex/supervisor.ts";
+import type { Config } from "./config/schema.ts";
+import { type Emit, reportFault } from "./events.ts";
+import type { Store } from "./store/store.ts";
+
+export interface HousekeepingOptions {
+  config: Config;
+  store: Store;
+  codex: Supervisor;
+  replica: string;
+  emit: Emit;
+}
+
+const INTERVAL_MS = 600_000;
+const DAY_MS = 86_400_000;
+
+/** Returns the function that stops it. */
+export function startHousekeeping({ config, store, codex, replica, emit }: HousekeepingOptions): () => Promise<void> {
+  const stopping = new AbortController();
+
+  const prune = async (): Promise<void> => {
+    const { eventsDays, auditDays, turnsDays } = config.retention;
+    const before = (days: number): number => Math.round(Date.now() - days * DAY_MS);
+    const cutoffs = { events: before(eventsDays), audit: before(auditDays), turns: before(turnsDays) };
+    await store.retention.prune(cutoffs, stopping.signal);
+  };
+
+  const deleteOrphanedThreads = async (): Promise<void> => {
+    for (const { id, codexId } of await store.sessions.orphanedThreads(replica)) {
+      if (stopping.signal.aborted) return;
+      if (codexId !== null) await (await codex.connect()).threads.delete(codexId);
+      await store.sessions.forgetThread(id);
+    }
+  };
+
+  const pruning = new Coalesced(() => prune().catch(reportFault(emit, "pruning old rows")));
+  const deleting = new Coalesced(() =>
+    deleteOrphanedThreads().catch(reportFault(emit, "deleting a session's threads")),
+  );
+  const run = (): void => void Promise.all([pruning.request(), deleting.request()]);
+  const timer = setInterval(run, INTERVAL_MS).unref();
+  const unsubscribe = store.bus.subscribe("orphans", () => void deleting.request());
+  run();
+
+  return async () => {
+    stopping.abort();
+    clearInterval(timer);
+    unsubscribe();
+    await pruning.idle();
+  };
+}

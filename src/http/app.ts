@@ -1,0 +1,84 @@
+import { OpenAPIHono } from "@hono/zod-openapi";
+import type { Context, MiddlewareHandler } from "hono";
+import { Refusal } from "../base/errors.ts";
+import { VERSION } from "../base/version.ts";
+import type { Gateway } from "../gateway.ts";
+import { authenticate } from "./access.ts";
+import type { Api, Env } from "./api.ts";
+import { boundedJson } from "./body.ts";
+import { describeFailure, invalid } from "./failure.ts";
+import { isOpenaiPath, openaiError } from "./openai/errors.ts";
+import { openaiRoutes } from "./openai/routes.ts";
+import { dashboardRoutes } from "./routes/dashboard.ts";
+import { deliveryRoutes } from "./routes/deliveries.ts";
+import { eventRoutes } from "./routes/events.ts";
+import { healthRoutes } from "./routes/health.ts";
+import { messageRoutes } from "./routes/messages.ts";
+import { policyRoutes } from "./routes/policy.ts";
+import { relayRoutes } from "./routes/relays.ts";
+import { sessionRoutes } from "./routes/sessions.ts";
+import { transcriptRoutes } from "./routes/transcripts.ts";
+import { turnRoutes } from "./routes/turns.ts";
+import { Streams } from "./streams.ts";
+import type { Tokens } from "./tokens.ts";
+
+const ROUTES = [
+  healthRoutes,
+  turnRoutes,
+  sessionRoutes,
+  messageRoutes,
+  transcriptRoutes,
+  policyRoutes,
+  relayRoutes,
+  eventRoutes,
+  deliveryRoutes,
+  openaiRoutes,
+  dashboardRoutes,
+];
+
+const SECURITY_HEADERS = {
+  "content-security-policy":
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; font-src 'self'; connect-src 'self'; " +
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+  "x-content-type-options": "nosniff",
+  "referrer-policy": "no-referrer",
+};
+
+export function createApp(gateway: Gateway, tokens: Tokens): Api {
+  const { limits } = gateway.config;
+  const api = new OpenAPIHono<Env>({
+    // Routes match the path as it was sent. Decoded, a line break in a session key would slip past `/v1/*`.
+    getPath: (request) => new URL(request.url).pathname,
+    defaultHook: (result) => {
+      if (!result.success) throw invalid(result.error, result.target);
+    },
+  });
+
+  const fail = (error: unknown, c: Context<Env>): Response => {
+    // The caller has gone, and its turn goes on without it.
+    if (c.env.outgoing.destroyed) return c.body(null, 400);
+    const failure = describeFailure(error, gateway);
+    const { code, message, status, headers } = failure;
+    return c.json(isOpenaiPath(c.req.path) ? openaiError(failure) : { error: { code, message } }, status, headers);
+  };
+  api.onError(fail);
+  api.notFound((c) => fail(new Refusal("not_found", "There is no such route. See /openapi.json."), c));
+
+  api.use(secureHeaders);
+  api.use("/v1/*", authenticate(tokens), boundedJson(limits.bodyBytes));
+  const streams = new Streams(limits, (error) => describeFailure(error, gateway));
+  for (const addRoutes of ROUTES) addRoutes(api, { gateway, streams });
+
+  api.openAPIRegistry.registerComponent("securitySchemes", "bearer", { type: "http", scheme: "bearer" });
+  let document: object | undefined;
+  api.get("/openapi.json", (c) => {
+    document ??= api.getOpenAPI31Document({ openapi: "3.1.0", info: { title: "Turnkeeper", version: VERSION } });
+    return c.json(document);
+  });
+  return api;
+}
+
+const secureHeaders: MiddlewareHandler<Env> = (c, next) => {
+  for (const [name, value] of Object.entries(SECURITY_HEADERS)) c.env.outgoing.setHeader(name, value);
+  return next();
+};

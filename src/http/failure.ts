@@ -1,0 +1,59 @@
+import { z } from "@hono/zod-openapi";
+import { HTTPException } from "hono/http-exception";
+import type { ContentfulStatusCode } from "hono/utils/http-status";
+import { messageOf, Refusal, type RefusalCode } from "../base/errors.ts";
+import type { Gateway } from "../gateway.ts";
+
+export interface Failure {
+  status: ContentfulStatusCode;
+  code: RefusalCode | "internal_error";
+  message: string;
+  headers: Record<string, string>;
+}
+
+const STATUSES: Record<RefusalCode, ContentfulStatusCode> = {
+  invalid_request: 400,
+  unknown_agent: 400,
+  unauthorized: 401,
+  forbidden: 403,
+  not_found: 404,
+  conflict: 409,
+  idempotency_conflict: 409,
+  too_large: 413,
+  queue_full: 429,
+  too_many_streams: 429,
+  shutting_down: 503,
+  store_unavailable: 503,
+};
+
+const RETRY_AFTER_SEC = "5";
+const LISTED_ISSUES = 5;
+const MAX_ISSUE_CHARS = 300;
+
+/** What to tell a caller about an error. One that is no refusal is a fault of ours, and is reported. */
+export function describeFailure(error: unknown, { store, telemetry }: Gateway): Failure {
+  const refusal =
+    error instanceof HTTPException
+      ? new Refusal("invalid_request", error.message)
+      : store.isOutage(error)
+        ? new Refusal("store_unavailable", `The store cannot take this now: ${messageOf(error)}`)
+        : error;
+  if (!(refusal instanceof Refusal)) {
+    telemetry.emit({ type: "fault", during: "answering a request", error });
+    return { status: 500, code: "internal_error", message: "The gateway failed. Its log has the cause.", headers: {} };
+  }
+  const status = STATUSES[refusal.code];
+  const headers: Record<string, string> = {};
+  if (status === 401) headers["www-authenticate"] = "Bearer";
+  if (status === 429 || status === 503) headers["retry-after"] = RETRY_AFTER_SEC;
+  return { status, code: refusal.code, message: refusal.message, headers };
+}
+
+/** Names each field that is wrong. */
+export function invalid({ issues }: z.ZodError, target: string): Refusal {
+  const whole = target === "json" ? "body" : target;
+  const problems = issues
+    .slice(0, LISTED_ISSUES)
+    .map(({ path, message }) => `${z.core.toDotPath(path) || whole}: ${message}`.slice(0, MAX_ISSUE_CHARS));
+  return new Refusal("invalid_request", problems.join("; "));
+}

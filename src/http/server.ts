@@ -1,0 +1,76 @@
+import { once } from "node:events";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
+import { getRequestListener } from "@hono/node-server";
+import { within } from "../base/async.ts";
+import { messageOf, SetupError } from "../base/errors.ts";
+import { createFolders } from "../config/folders.ts";
+import type { Config } from "../config/schema.ts";
+import { type Gateway, startGateway } from "../gateway.ts";
+import { createApp } from "./app.ts";
+import { Tokens } from "./tokens.ts";
+import { urlOf } from "./url.ts";
+
+export interface Server {
+  gateway: Gateway;
+  url: string;
+  /** Drains the gateway, lets the last answers leave, and frees everything. A second call stops running turns at once. */
+  stop(): Promise<void>;
+}
+
+// Longer than a proxy keeps an idle connection, so that it never reuses one that is closing.
+const KEEP_ALIVE_MS = 75_000;
+const LAST_ANSWERS_MS = 1000;
+
+export async function startServer(config: Config, env: NodeJS.ProcessEnv, logTo: number): Promise<Server> {
+  // The port comes first: a gateway that cannot be reached must not take up the queue.
+  // An import may take any time to arrive, so only the headers have a deadline.
+  const http = createServer({ keepAliveTimeout: KEEP_ALIVE_MS, requestTimeout: 0, headersTimeout: 60_000 });
+  const { host, port } = config.listen;
+  await once(http.listen(port, host), "listening").catch((error) => {
+    throw new SetupError(`Cannot listen on ${host}:${port}. Is another gateway running? ${messageOf(error)}`);
+  });
+  const starting = start(config, env, logTo);
+  http.on("request", (request, response) => {
+    starting.then(
+      ({ handle }) => handle(request, response),
+      () => response.destroy(),
+    );
+  });
+  const { gateway } = await starting.catch((error) => {
+    http.close().closeAllConnections();
+    throw error;
+  });
+
+  const finish = async (): Promise<void> => {
+    // Waiters were told just now, and have yet to write their answers.
+    await new Promise(setImmediate);
+    const closed = once(http.close(), "close");
+    const sweep = setInterval(() => http.closeIdleConnections(), 20);
+    await within(LAST_ANSWERS_MS, closed);
+    clearInterval(sweep);
+    http.closeAllConnections();
+    await gateway.close();
+  };
+  let stopped: Promise<void> | undefined;
+  return {
+    gateway,
+    url: urlOf({ host, port: (http.address() as AddressInfo).port }),
+    stop(): Promise<void> {
+      const drained = gateway.drain();
+      stopped ??= drained.then(finish);
+      return stopped;
+    },
+  };
+}
+
+async function start(
+  config: Config,
+  env: NodeJS.ProcessEnv,
+  logTo: number,
+): Promise<{ gateway: Gateway; handle: ReturnType<typeof getRequestListener> }> {
+  createFolders(config);
+  const tokens = new Tokens(config.dataDir, env);
+  const gateway = await startGateway(config, { env, logTo });
+  return { gateway, handle: getRequestListener(createApp(gateway, tokens).fetch) };
+}

@@ -1,0 +1,53 @@
+import { Coalesced } from "../base/coalesce.ts";
+import type { GatewayEvent } from "../events.ts";
+import type { FeedStore, NewFeedEvent } from "../store/feed.ts";
+import { fieldsOf } from "./fields.ts";
+import type { Logger } from "./logs.ts";
+
+const FLUSH_MS = 250;
+const BATCH = 500;
+const MAX_BUFFERED = 10_000;
+
+/** Stores events for the dashboard, in batches and off the path of any turn. */
+export class FeedWriter {
+  readonly #buffer: NewFeedEvent[] = [];
+  readonly #flushing = new Coalesced(() => this.#flush());
+  #timer: NodeJS.Timeout | undefined;
+
+  constructor(
+    private readonly store: FeedStore,
+    private readonly log: Logger,
+  ) {}
+
+  record(event: GatewayEvent): void {
+    if (event.type === "tokens.used" || this.#buffer.length >= MAX_BUFFERED) return;
+    const turn = "turn" in event ? event.turn : undefined;
+    const ids = { session: turn?.session ?? null, turnId: turn?.id ?? null };
+    this.#buffer.push({ at: Date.now(), type: event.type, ...ids, data: fieldsOf(event, false) });
+    this.#schedule();
+  }
+
+  async close(): Promise<void> {
+    await this.#flushing.request();
+    clearTimeout(this.#timer);
+  }
+
+  #schedule(): void {
+    this.#timer ??= setTimeout(() => void this.#flushing.request(), FLUSH_MS).unref();
+  }
+
+  async #flush(): Promise<void> {
+    clearTimeout(this.#timer);
+    this.#timer = undefined;
+    try {
+      while (this.#buffer.length > 0) {
+        const batch = this.#buffer.slice(0, BATCH);
+        await this.store.append(batch);
+        this.#buffer.splice(0, batch.length);
+      }
+    } catch (error) {
+      this.log.debug({ err: error }, "the feed could not be stored, and waits");
+      this.#schedule();
+    }
+  }
+}

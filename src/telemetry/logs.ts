@@ -1,0 +1,64 @@
+import { type Level, type Logger, pino } from "pino";
+import type { GatewayEvent } from "../events.ts";
+import { isSuccess } from "../turn/turn.ts";
+import { fieldsOf } from "./fields.ts";
+
+export type { Logger };
+
+export function createLogger(level: string, fd: number): Logger {
+  const destination = pino.destination({ fd, sync: true });
+  // A closed pipe or a full disk under the log must not stop the gateway.
+  destination.on("error", () => {});
+  return pino(
+    { level, formatters: { level: (label) => ({ level: label }) }, timestamp: pino.stdTimeFunctions.isoTime },
+    destination,
+  );
+}
+
+export function logEvent(log: Logger, event: GatewayEvent, content: boolean): void {
+  const level = levelOf(event);
+  if (!log.isLevelEnabled(level)) return;
+  const turn = "turn" in event ? event.turn : undefined;
+  const ids = turn && {
+    trace_id: turn.trace.traceId,
+    span_id: turn.trace.spanId,
+    turnId: turn.id,
+    session: turn.session,
+    agent: turn.agent,
+  };
+  log[level]({ ...ids, ...fieldsOf(event, content), steps: undefined }, event.type);
+}
+
+function levelOf(event: GatewayEvent): Level {
+  switch (event.type) {
+    case "fault":
+    case "tool.unenforced":
+    case "codex.down":
+      return "error";
+    case "relay.not_found":
+    case "relay.unauthorized":
+    case "hook.failed":
+    case "turn.unasked":
+    case "memory.changed":
+    case "watchdog.released":
+    case "watchdog.timed_out":
+      return "warn";
+    case "turn.ended":
+      return isSuccess(event.reason) || event.reason === "aborted" ? "info" : "warn";
+    case "policy.reloaded":
+      return event.error === null ? "info" : "error";
+    case "delivery.attempted":
+      return event.outcome === "delivered" ? "debug" : "warn";
+    case "binding.decided":
+      return event.decision === "resume" || event.decision === "fresh" ? "debug" : "info";
+    case "tool.decided":
+      return event.action === "deny" ? "info" : "debug";
+    case "codex.ready":
+    case "relay.late":
+    case "approval.requested":
+    case "approval.resolved":
+      return "info";
+    default:
+      return "debug";
+  }
+}

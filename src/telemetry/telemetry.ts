@@ -1,0 +1,55 @@
+// The one place where events fan out. Nothing that happens here may fail or slow a turn.
+import type { Config } from "../config/schema.ts";
+import type { Emit, GatewayEvent } from "../events.ts";
+import type { Store } from "../store/store.ts";
+import { FeedWriter } from "./feed.ts";
+import { createLogger, type Logger, logEvent } from "./logs.ts";
+import { Metrics } from "./metrics.ts";
+import { startTracing, type Tracing } from "./tracing.ts";
+
+export interface Telemetry {
+  emit: Emit;
+  log: Logger;
+  metrics: Metrics;
+  startTrace: Tracing["startTrace"];
+  /** Flushes the feed and the spans, within a bound. */
+  close(): Promise<void>;
+}
+
+export interface TelemetryOptions {
+  config: Config;
+  env: NodeJS.ProcessEnv;
+  store: Store;
+  /** The file descriptor that logs go to. */
+  logTo: number;
+}
+
+export async function startTelemetry({ config, env, store, logTo }: TelemetryOptions): Promise<Telemetry> {
+  const log = createLogger(config.telemetry.logLevel, logTo);
+  const metrics = new Metrics(config);
+  const tracing = await startTracing(config, env, log);
+  const feed = new FeedWriter(store.feed, log);
+  const sinks: Emit[] = [
+    (event) => metrics.record(event),
+    (event) => tracing.record(event),
+    (event) => logEvent(log, event, config.telemetry.captureContent),
+    (event) => feed.record(event),
+  ];
+  return {
+    log,
+    metrics,
+    startTrace: tracing.startTrace,
+    emit(event: GatewayEvent): void {
+      for (const sink of sinks) {
+        try {
+          sink(event);
+        } catch (error) {
+          log.error({ err: error, event: event.type }, "telemetry failed");
+        }
+      }
+    },
+    async close(): Promise<void> {
+      await Promise.all([feed.close(), tracing.close()]);
+    },
+  };
+}
