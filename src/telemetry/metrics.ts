@@ -1,53 +1,168 @@
-import { Counter, Registry } from "prom-client";
 import type { Config } from "../config/schema.ts";
-import type { GatewayEvent } from "../events.ts";
+import type { Emit, EventType, GatewayEvent } from "../events.ts";
 import { HOOK_EVENTS } from "../relay/hook.ts";
 import { LATE_WINDOWS, NOT_FOUND_CAUSES } from "../relay/registry.ts";
-import { TERMINAL_REASONS } from "../turn/turn.ts";
+import { BINDING_DECISIONS, TERMINAL_REASONS } from "../turn/turn.ts";
 import { TRIGGERS } from "../turn/watchdog.ts";
+import { createGauges } from "./gauges.ts";
+import { type Exposition, Instruments } from "./instruments.ts";
 import type { Vitals } from "./vitals.ts";
 
-export class Metrics {
-  readonly #registry = new Registry();
-  readonly #turns = this.#counter("turns", "Turns that ended.", "reason", TERMINAL_REASONS);
-  readonly #notFound = this.#counter("relay_not_found", "Callbacks that found no relay.", "cause", NOT_FOUND_CAUSES);
-  readonly #late = this.#counter("relay_late_callbacks", "Callbacks decided after their turn.", "window", LATE_WINDOWS);
-  readonly #decisions = this.#counter("policy_decisions", "Tool calls decided.", "action", ["allow", "deny"]);
-  readonly #unenforced = this.#counter("unenforced_tools", "Tools that started with no decision, or against one.");
-  readonly #hookFailures = this.#counter("hook_failures", "Hooks that Codex reported as failed.", "event", HOOK_EVENTS);
-  readonly #releases = this.#counter("watchdog_releases", "Turns that the watchdog released.", "trigger", TRIGGERS);
-  readonly #stale = this.#counter("stale_resumes", "Turns whose thread was stale.", "action", [
-    "project",
-    "rotate",
-    "engine",
-    "reject",
-  ]);
-  readonly #unasked = this.#counter("unasked_turns", "Turns that Codex started by itself.");
-  readonly #unauthorized = this.#counter("relay_unauthorized", "Callbacks with a wrong credential.");
+type Recorders = { [T in EventType]?: (event: GatewayEvent<T>) => void };
 
-  constructor(readonly config: Config) {}
+const TURN_SECONDS = [0.1, 0.25, 0.5, 1, 2.5, 5, 10, 20, 30, 60, 120, 300, 600, 1800, 3600];
+const QUEUE_SECONDS = [0.005, 0.025, 0.1, 0.5, 1, 5, 15, 60, 300, 1800];
+const HOOK_SECONDS = [0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 2.5, 10, 30, 120];
+// 15 s is the default grace.
+const LATE_SECONDS = [0.1, 0.5, 1, 2.5, 5, 10, 15, 30, 60, 300, 1800, 3600];
+
+export class Metrics {
+  readonly #instruments = new Instruments();
+  readonly #recorders: Recorders;
+  readonly #setGauges: (vitals: Vitals) => void;
+
+  constructor(config: Pick<Config, "agents">) {
+    this.#recorders = {
+      ...turnMetrics(this.#instruments, [...config.agents.keys()]),
+      ...relayMetrics(this.#instruments),
+      ...toolMetrics(this.#instruments),
+      ...watchdogMetrics(this.#instruments),
+      ...bindingMetrics(this.#instruments),
+      ...healthMetrics(this.#instruments),
+    };
+    this.#setGauges = createGauges(this.#instruments);
+  }
 
   record(event: GatewayEvent): void {
-    if (event.type === "turn.ended") this.#turns.inc({ reason: event.reason });
-    if (event.type === "relay.not_found") this.#notFound.inc({ cause: event.cause });
-    if (event.type === "relay.late") this.#late.inc({ window: event.window });
-    if (event.type === "tool.decided") this.#decisions.inc({ action: event.action });
-    if (event.type === "tool.unenforced") this.#unenforced.inc();
-    if (event.type === "hook.failed") this.#hookFailures.inc({ event: event.hook });
-    if (event.type === "watchdog.released") this.#releases.inc({ trigger: event.trigger });
-    if (event.type === "binding.decided" && event.stale) this.#stale.inc({ action: event.decision });
-    if (event.type === "turn.unasked") this.#unasked.inc();
-    if (event.type === "relay.unauthorized") this.#unauthorized.inc();
+    (this.#recorders[event.type] as Emit | undefined)?.(event);
   }
 
-  async render(_vitals: Vitals, _accept: string): Promise<{ contentType: string; body: string }> {
-    return { contentType: this.#registry.contentType, body: await this.#registry.metrics() };
+  render(vitals: Vitals, accept: string): Promise<Exposition> {
+    this.#setGauges(vitals);
+    return this.#instruments.render(accept);
   }
+}
 
-  #counter(name: string, help: string, label?: string, values: readonly string[] = []): Counter {
-    const labelNames = label ? [label] : [];
-    const counter = new Counter({ name: `turnkeeper_${name}_total`, help, labelNames, registers: [this.#registry] });
-    for (const value of values) counter.labels(value).inc(0);
-    return counter;
-  }
+function turnMetrics(make: Instruments, agent: string[]): Recorders {
+  const turns = make.counter("turnkeeper_turns_total", "Turns that ended.", { reason: TERMINAL_REASONS });
+  const time = make.histogram("turnkeeper_turn_duration_seconds", "From acceptance to ending.", TURN_SECONDS, {
+    agent,
+  });
+  const wait = make.histogram("turnkeeper_queue_wait_seconds", "From acceptance to a lane.", QUEUE_SECONDS, {});
+  const tokens = make.counter("turnkeeper_tokens_total", "Tokens used, subagents' included.", {
+    agent,
+    type: ["input", "output"],
+  });
+  const unasked = make.counter("turnkeeper_unasked_turns_total", "Turns that Codex started by itself.", {});
+  return {
+    "turn.started": ({ turn, durationMs }) => wait({}, turn, durationMs),
+    "turn.ended": ({ turn, reason, durationMs }) => {
+      turns({ reason }, turn);
+      time({ agent: turn.agent }, turn, durationMs);
+    },
+    "tokens.used": ({ turn, usage }) => {
+      tokens({ agent: turn.agent, type: "input" }, undefined, usage.inputTokens);
+      tokens({ agent: turn.agent, type: "output" }, undefined, usage.outputTokens);
+    },
+    "turn.unasked": () => unasked({}),
+  };
+}
+
+function relayMetrics(make: Instruments): Recorders {
+  const notFound = make.counter("turnkeeper_relay_not_found_total", "Callbacks that found no relay.", {
+    cause: NOT_FOUND_CAUSES,
+  });
+  const late = make.counter("turnkeeper_relay_late_callbacks_total", "Callbacks answered after their turn.", {
+    window: LATE_WINDOWS,
+  });
+  const lateness = make.histogram(
+    "turnkeeper_relay_callback_lateness_seconds",
+    "From a turn's ending to its late callback.",
+    LATE_SECONDS,
+    { window: LATE_WINDOWS },
+  );
+  const unauthorized = make.counter("turnkeeper_relay_unauthorized_total", "Callbacks with a wrong credential.", {});
+  const hooks = { event: HOOK_EVENTS };
+  const time = make.histogram("turnkeeper_hook_duration_seconds", "From callback to answer.", HOOK_SECONDS, hooks);
+  const failures = make.counter("turnkeeper_hook_failures_total", "Hooks that Codex reported as failed.", hooks);
+  return {
+    "relay.invoked": ({ turn, hook, durationMs }) => time({ event: hook }, turn, durationMs),
+    "relay.late": ({ turn, hook, durationMs, window, lateMs }) => {
+      time({ event: hook }, turn, durationMs);
+      late({ window }, turn);
+      lateness({ window }, turn, lateMs);
+    },
+    "relay.not_found": ({ turn, hook, durationMs, cause }) => {
+      time({ event: hook }, turn, durationMs);
+      notFound({ cause }, turn);
+    },
+    "relay.unauthorized": () => unauthorized({}),
+    "hook.failed": ({ turn, hook }) => failures({ event: hook }, turn),
+  };
+}
+
+function toolMetrics(make: Instruments): Recorders {
+  const decisions = make.counter("turnkeeper_policy_decisions_total", "Tool calls decided.", {
+    action: ["allow", "deny"],
+  });
+  const approvals = make.counter("turnkeeper_approvals_total", "Approvals that were settled.", {
+    outcome: ["allow-once", "allow-always", "deny", "timed_out", "cancelled"],
+  });
+  const unenforced = make.counter("turnkeeper_unenforced_tools_total", "Tools that started without being allowed.", {});
+  const memory = make.counter("turnkeeper_memory_changes_total", "Turns in which protected files changed.", {});
+  return {
+    "tool.decided": ({ turn, action }) => decisions({ action }, turn),
+    "approval.resolved": ({ turn, outcome }) => approvals({ outcome }, turn),
+    "tool.unenforced": ({ turn }) => unenforced({}, turn),
+    "memory.changed": ({ turn }) => memory({}, turn),
+  };
+}
+
+function watchdogMetrics(make: Instruments): Recorders {
+  const triggers = { trigger: TRIGGERS };
+  const releases = make.counter("turnkeeper_watchdog_releases_total", "Turns that the watchdog released.", triggers);
+  const timeouts = make.counter("turnkeeper_watchdog_timeouts_total", "Turns that the watchdog timed out.", triggers);
+  return {
+    "watchdog.released": ({ turn, trigger }) => releases({ trigger }, turn),
+    "watchdog.timed_out": ({ turn, trigger }) => timeouts({ trigger }, turn),
+  };
+}
+
+function bindingMetrics(make: Instruments): Recorders {
+  const decisions = make.counter("turnkeeper_binding_decisions_total", "Binding checks.", {
+    decision: BINDING_DECISIONS,
+  });
+  const stale = make.counter("turnkeeper_stale_resumes_total", "Turns whose thread was stale.", {
+    action: BINDING_DECISIONS.filter((decision): boolean => decision !== "fresh" && decision !== "resume"),
+  });
+  return {
+    "binding.decided": (event) => {
+      decisions({ decision: event.decision }, event.turn);
+      if (event.stale) stale({ action: event.decision }, event.turn);
+    },
+  };
+}
+
+function healthMetrics(make: Instruments): Recorders {
+  const restarts = make.counter("turnkeeper_codex_restarts_total", "Times that Codex had to be started again.", {
+    cause: ["exited", "startup_failed"],
+  });
+  const deliveries = make.counter("turnkeeper_delivery_attempts_total", "Requests to the webhook.", {
+    outcome: ["delivered", "retrying", "failed"],
+  });
+  const reloads = make.counter("turnkeeper_policy_reloads_total", "Reloads of the policy.", {
+    outcome: ["loaded", "failed"],
+  });
+  const reloaded = make.gauge("turnkeeper_policy_last_reload_successful", "0 while an older policy stays in force.");
+  reloaded.set(1);
+  const faults = make.counter("turnkeeper_faults_total", "Failures of background work.", {});
+  return {
+    "codex.down": ({ cause }) => restarts({ cause }),
+    "delivery.attempted": ({ turn, outcome }) => deliveries({ outcome }, turn),
+    "policy.reloaded": ({ error }) => {
+      reloads({ outcome: error === null ? "loaded" : "failed" });
+      reloaded.set(error === null ? 1 : 0);
+    },
+    fault: ({ turn }) => faults({}, turn),
+  };
 }

@@ -1,8 +1,8 @@
-import { randomBytes } from "node:crypto";
 import type { Config } from "../config/schema.ts";
 import type { GatewayEvent } from "../events.ts";
 import type { TraceContext } from "../turn/turn.ts";
 import type { Logger } from "./logs.ts";
+import { newTrace } from "./trace-ids.ts";
 
 export interface Tracing {
   /** Chooses the ids of a turn's root span, under the caller's if there is one. */
@@ -11,13 +11,20 @@ export interface Tracing {
   close(): Promise<void>;
 }
 
-export async function startTracing(_config: Config, _env: NodeJS.ProcessEnv, _log: Logger): Promise<Tracing> {
-  return { startTrace: unexportedTrace, record: () => {}, close: async () => {} };
+export async function startTracing(config: Config, env: NodeJS.ProcessEnv, log: Logger): Promise<Tracing> {
+  // The SDK is the gateway's heaviest import, so only those who trace pay for it.
+  if (exportsSpans(env)) return (await import("./otel.ts")).startOtel(config.telemetry.captureContent, log);
+  return {
+    // Logs and callers get a trace id even when no span is exported.
+    startTrace: (_agent, traceparent) => ({ ...newTrace(traceparent), sampled: false }),
+    record: () => {},
+    close: async () => {},
+  };
 }
 
-/** Logs and callers get a trace id even when no span is exported. */
-function unexportedTrace(_agent: string, traceparent = ""): TraceContext {
-  const [, traceId = randomBytes(16).toString("hex"), parentSpanId = null] =
-    /^00-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-[0-9a-f]{2}$/.exec(traceparent) ?? [];
-  return { traceId, spanId: randomBytes(8).toString("hex"), parentSpanId, sampled: false };
+function exportsSpans(env: NodeJS.ProcessEnv): boolean {
+  const setting = (name: string): string => env[name]?.trim().toLowerCase() ?? "";
+  const exporter = setting("OTEL_TRACES_EXPORTER");
+  if (setting("OTEL_SDK_DISABLED") === "true" || exporter === "none") return false;
+  return Boolean(exporter || setting("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT") || setting("OTEL_EXPORTER_OTLP_ENDPOINT"));
 }

@@ -1,0 +1,101 @@
+// Hands finished spans to the OpenTelemetry SDK, which reads the standard OTEL_* variables of this process.
+import {
+  type Context,
+  context,
+  DiagLogLevel,
+  diag,
+  ROOT_CONTEXT,
+  type Span as SdkSpan,
+  SpanStatusCode,
+  TraceFlags,
+  trace,
+} from "@opentelemetry/api";
+import { NodeSDK, resources } from "@opentelemetry/sdk-node";
+import { ignore, within } from "../base/async.ts";
+import { VERSION } from "../base/version.ts";
+import type { GatewayEvent } from "../events.ts";
+import type { TraceContext } from "../turn/turn.ts";
+import type { Logger } from "./logs.ts";
+import type { Span } from "./span.ts";
+import { Spans } from "./spans.ts";
+import { newSpanId, newTrace } from "./trace-ids.ts";
+import type { Tracing } from "./tracing.ts";
+
+// Against a collector that is down, the SDK would go on retrying for several seconds.
+const FLUSH_MS = 1000;
+const WARN_EVERY_MS = 60_000;
+
+export function startOtel(content: boolean, log: Logger): Tracing {
+  reportProblems(log);
+  // The SDK takes no ids with a span, but asks for them while it starts one. Plugins' own spans get random ones.
+  let chosen: Pick<Span, "traceId" | "spanId"> | undefined;
+  const sdk = new NodeSDK({
+    idGenerator: {
+      generateTraceId: () => (chosen ?? newTrace()).traceId,
+      generateSpanId: () => chosen?.spanId ?? newSpanId(),
+    },
+    resource: resources
+      .defaultResource()
+      .merge(resources.resourceFromAttributes({ "service.name": "turnkeeper", "service.version": VERSION })),
+    // Not the process detector: argv can hold a message.
+    resourceDetectors: [resources.hostDetector, resources.envDetector],
+    metricReaders: [],
+    logRecordProcessors: [],
+    textMapPropagator: null,
+  });
+  sdk.start();
+  // Every span names its parent, and tracking an active one would slow every promise in the process.
+  context.disable();
+  const tracer = trace.getTracer("turnkeeper", VERSION);
+  const spans = new Spans(content);
+
+  const begin = (name: string, ids: TraceContext, { start, attributes }: Partial<Span> = {}): SdkSpan => {
+    chosen = ids;
+    const span = tracer.startSpan(name, { startTime: start, attributes }, parentOf(ids));
+    chosen = undefined;
+    return span;
+  };
+  const send = (span: Span): void => {
+    const { traceId, spanId, parentSpanId, attributes, message } = span;
+    const sdkSpan = begin(span.name, { traceId, spanId, parentSpanId, sampled: true }, span);
+    if (attributes["error.type"]) sdkSpan.setStatus({ code: SpanStatusCode.ERROR, message });
+    sdkSpan.end(span.end);
+  };
+
+  return {
+    startTrace(agent: string, traceparent: string | undefined): TraceContext {
+      const ids = newTrace(traceparent);
+      // This span only asks the sampler. It never ends, so it is never exported.
+      const { traceFlags } = begin(`invoke_agent ${agent}`, ids).spanContext();
+      return { ...ids, sampled: traceFlags === TraceFlags.SAMPLED };
+    },
+    record(event: GatewayEvent): void {
+      if ("turn" in event && event.turn?.trace.sampled === false) return;
+      for (const span of spans.of(event, Date.now())) send(span);
+    },
+    async close(): Promise<void> {
+      for (const span of spans.close()) send(span);
+      const flushed = sdk.shutdown().then(() => true, ignore);
+      if (!(await within(FLUSH_MS, flushed))) log.warn("the last spans could not be exported");
+      trace.disable();
+    },
+  };
+}
+
+function parentOf({ traceId, parentSpanId, sampled }: TraceContext): Context {
+  if (parentSpanId === null) return ROOT_CONTEXT;
+  const traceFlags = sampled ? TraceFlags.SAMPLED : TraceFlags.NONE;
+  return trace.setSpanContext(ROOT_CONTEXT, { traceId, spanId: parentSpanId, traceFlags });
+}
+
+/** Left alone, the SDK says nothing of a wrong setting, a failed export or a dropped span. */
+function reportProblems(log: Logger): void {
+  let quietUntil = 0;
+  const warn = (problem: string): void => {
+    if (performance.now() < quietUntil) return;
+    quietUntil = performance.now() + WARN_EVERY_MS;
+    log.warn({ problem }, "tracing has a problem");
+  };
+  const logger = { error: warn, warn, info: ignore, debug: ignore, verbose: ignore };
+  diag.setLogger(logger, { logLevel: DiagLogLevel.WARN, suppressOverrideMessage: true });
+}

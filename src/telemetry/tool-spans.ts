@@ -1,0 +1,114 @@
+// A call is one `execute_tool` span, from its first decision to its end, though several events tell of it.
+// Only that span waits here. Its children leave at once, so a crash in the middle of a tool keeps the decision.
+import type { GatewayEvent } from "../events.ts";
+import type { TurnRef } from "../turn/turn.ts";
+import { type Attributes, clip, type Span, step } from "./span.ts";
+
+type Call = Pick<GatewayEvent<"tool.finished">, "turn" | "toolCallId" | "toolName">;
+
+interface OpenCall extends Call {
+  span: Span;
+  command?: unknown;
+  late?: boolean;
+}
+
+/** `unreported`: Codex told of no end. It does not for some tools, or for a command left in the background. */
+type Outcome = "completed" | "failed" | "denied" | "unreported";
+
+export class ToolSpans {
+  /** By session, which is how a relay's removal finds them. */
+  readonly #open = new Map<string, Set<OpenCall>>();
+
+  constructor(private readonly content: boolean) {}
+
+  of(event: GatewayEvent, now: number): Span[] {
+    switch (event.type) {
+      case "tool.decided":
+        return this.#decided(event, now);
+      case "tool.finished": {
+        const call = this.#find(event);
+        if (!call) return [];
+        call.span.end = now;
+        return [this.#end(call, event.failed ? "failed" : "completed")];
+      }
+      case "approval.resolved":
+        return [
+          step("approval.wait", event, now, {
+            ...identity(event),
+            "turnkeeper.approval.id": event.approvalId,
+            "turnkeeper.approval.outcome": event.outcome,
+          }),
+        ];
+      case "tool.unenforced": {
+        const cause = { "turnkeeper.ledger.cause": event.cause, "error.type": "unenforced" };
+        return [step("ledger.violation", event, now, { ...identity(event), ...cause })];
+      }
+      case "relay.unregistered":
+        // A late call may have come under a later turn's relay, its own having gone.
+        return this.#callsOf(event.turn)
+          .filter(({ turn, late }) => late || turn.id === event.turn.id)
+          .map((call) => this.#end(call, "unreported"));
+      default:
+        return [];
+    }
+  }
+
+  close(): Span[] {
+    return [...this.#open.values()].flatMap((calls) => [...calls]).map((call) => this.#end(call, "unreported"));
+  }
+
+  #decided(event: GatewayEvent<"tool.decided">, now: number): Span[] {
+    const { turn, action, params } = event;
+    const call = this.#find(event, params.command) ?? this.#begin(event, now);
+    const ruling = { "turnkeeper.policy.action": action, "turnkeeper.policy.rule": event.rule };
+    call.span.end = now;
+    Object.assign(call.span.attributes, ruling, {
+      "turnkeeper.tool.late": event.late,
+      "gen_ai.tool.call.arguments": this.content ? clip(JSON.stringify(params)) : undefined,
+    });
+    const decision = under(call.span, step("policy.decide", event, now, { ...identity(event), ...ruling }));
+    const verdicts = event.steps.map(({ policy, action, rule, startedAt, durationMs }) => {
+      const verdict = { "turnkeeper.policy.action": action, "turnkeeper.policy.rule": rule ?? undefined };
+      return under(decision, step(`policy.judge ${policy}`, { turn, durationMs }, startedAt + durationMs, verdict));
+    });
+    return [...(action === "deny" ? [this.#end(call, "denied")] : []), decision, ...verdicts];
+  }
+
+  #begin(event: GatewayEvent<"tool.decided">, now: number): OpenCall {
+    const { turn, toolCallId, toolName, params, late } = event;
+    const attributes = { "gen_ai.operation.name": "execute_tool", ...identity(event) };
+    const span = step(`execute_tool ${toolName}`, event, now, attributes);
+    const call = { turn, toolCallId, toolName, span, late, command: params.command };
+    this.#open.set(turn.session, (this.#open.get(turn.session) ?? new Set()).add(call));
+    return call;
+  }
+
+  /** Codex gives a request to leave the sandbox no call id, so that is matched by its command. */
+  #find({ turn, toolCallId, toolName }: Call, command?: unknown): OpenCall | undefined {
+    return this.#callsOf(turn).findLast(
+      (call) =>
+        call.turn.id === turn.id &&
+        (toolCallId ? call.toolCallId === toolCallId : call.toolName === toolName && call.command === command),
+    );
+  }
+
+  #callsOf({ session }: TurnRef): OpenCall[] {
+    return [...(this.#open.get(session) ?? [])];
+  }
+
+  #end(call: OpenCall, outcome: Outcome): Span {
+    const calls = this.#open.get(call.turn.session);
+    if (calls?.delete(call) && calls.size === 0) this.#open.delete(call.turn.session);
+    const error = outcome === "failed" ? "tool_failed" : outcome === "denied" ? "denied" : undefined;
+    Object.assign(call.span.attributes, { "turnkeeper.tool.outcome": outcome, "error.type": error });
+    return call.span;
+  }
+}
+
+function identity({ toolName, toolCallId }: Omit<Call, "turn">): Attributes {
+  return { "gen_ai.tool.name": toolName, "gen_ai.tool.call.id": toolCallId || undefined };
+}
+
+function under(parent: Span, child: Span): Span {
+  return { ...child, parentSpanId: parent.spanId };
+}
