@@ -1,6 +1,52 @@
-import { SetupError } from "../base/errors.ts";
+import { openSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { messageOf } from "../base/errors.ts";
 import type { Config } from "../config/schema.ts";
+import { demoScript } from "../demo/script.ts";
+import { startScriptedModel } from "../demo/scripted-model.ts";
+import { encore, opening, paint } from "../demo/show.ts";
+import { createDemoFolder, furnish } from "../demo/site.ts";
+import { Stage } from "../demo/stage.ts";
+import { startServer } from "../http/server.ts";
+import { findAdminToken } from "../http/tokens.ts";
+import { runUntilSignalled } from "./serve.ts";
 
-export async function demo(_config: Config): Promise<number> {
-  throw new SetupError("This command is not available yet.");
+export async function demo(operator: Config): Promise<number> {
+  const model = await startScriptedModel(demoScript);
+  const folder = createDemoFolder();
+  process.once("exit", () => rmSync(folder, { recursive: true, force: true, maxRetries: 5 }));
+  const { config, env } = furnish(folder, operator, process.env, model.codexConfig);
+  const log = join(folder, "gateway.log");
+  const starting = startServer(config, env, openSync(log, "a"));
+  const stopped = runUntilSignalled(starting);
+  const stopping = new AbortController();
+  for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => stopping.abort());
+  // The terminal has closed. For `serve` this signal means a reload.
+  process.on("SIGHUP", () => process.kill(process.pid, "SIGTERM"));
+
+  const { gateway, url } = await starting;
+  const token = findAdminToken(config.dataDir, env) ?? "";
+  const link = `${paint("bold", "Dashboard:")} ${paint("cyan", `${url}/#token=${encodeURIComponent(token)}`)}`;
+  console.log(`${paint("bold", "Turnkeeper demo")}
+The model is scripted and needs no account. Codex, its commands, the policy and every event are real.
+It all lives in ${folder}, the log included, and goes when you press Ctrl-C.
+
+${link}
+`);
+  const perform = async (stage: Stage): Promise<void> => {
+    await opening(stage, console.log);
+    console.log(`
+The demo goes on at a gentle rate. To send a turn of your own:
+  curl ${url}/v1/sessions/me/turns -d '{"message": "run: ls"}' \\
+    -H 'Authorization: Bearer ${token.replaceAll("'", "'\\''")}'
+
+${link}`);
+    await encore(stage);
+  };
+  perform(new Stage(gateway, stopping.signal)).catch((error) => {
+    if (!stopping.signal.aborted) console.error(`The demo's own turns have stopped: ${messageOf(error)}`);
+  });
+  await stopped;
+  await model.close();
+  return 0;
 }

@@ -1,6 +1,7 @@
 import { Coalesced } from "../base/coalesce.ts";
 import type { GatewayEvent } from "../events.ts";
 import type { FeedStore, NewFeedEvent } from "../store/feed.ts";
+import { kindOf } from "../store/feed-kinds.ts";
 import { fieldsOf } from "./fields.ts";
 import type { Logger } from "./logs.ts";
 
@@ -13,6 +14,7 @@ export class FeedWriter {
   readonly #buffer: NewFeedEvent[] = [];
   readonly #flushing = new Coalesced(() => this.#flush());
   #timer: NodeJS.Timeout | undefined;
+  #dropped = 0;
 
   constructor(
     private readonly store: FeedStore,
@@ -20,10 +22,15 @@ export class FeedWriter {
   ) {}
 
   record(event: GatewayEvent): void {
-    if (event.type === "tokens.used" || this.#buffer.length >= MAX_BUFFERED) return;
+    // A turn's ending has its tokens.
+    if (event.type === "tokens.used") return;
+    if (this.#buffer.length >= MAX_BUFFERED) {
+      if (this.#dropped++ === 0) this.log.warn("the feed cannot be stored, and is dropping events");
+      return;
+    }
     const turn = "turn" in event ? event.turn : undefined;
     const ids = { session: turn?.session ?? null, turnId: turn?.id ?? null };
-    this.#buffer.push({ at: Date.now(), type: event.type, ...ids, data: fieldsOf(event, false) });
+    this.#buffer.push({ at: Date.now(), type: kindOf(event), ...ids, data: fieldsOf(event, false) });
     this.#schedule();
   }
 
@@ -45,6 +52,8 @@ export class FeedWriter {
         await this.store.append(batch);
         this.#buffer.splice(0, batch.length);
       }
+      if (this.#dropped > 0) this.log.warn({ dropped: this.#dropped }, "the feed is stored again");
+      this.#dropped = 0;
     } catch (error) {
       this.log.debug({ err: error }, "the feed could not be stored, and waits");
       this.#schedule();

@@ -1,0 +1,87 @@
+// An event is stored under its kind: its type, and for some types how it turned out, as in `turn.ended:released`.
+// Counts by outcome then come from an index alone, and never parse a row.
+import type { EventType, GatewayEvent } from "../events.ts";
+import { LATE_WINDOWS, NOT_FOUND_CAUSES } from "../relay/registry.ts";
+import { TERMINAL_REASONS } from "../turn/turn.ts";
+
+const OUTCOMES: Record<EventType, readonly string[]> = {
+  "turn.queued": [],
+  "turn.started": [],
+  "turn.ended": TERMINAL_REASONS,
+  "turn.unasked": [],
+  "tokens.used": [],
+  "binding.decided": ["current", "stale", "rotated"],
+  "relay.registered": [],
+  "relay.grace": [],
+  "relay.unregistered": [],
+  "relay.invoked": [],
+  "relay.late": LATE_WINDOWS,
+  "relay.not_found": NOT_FOUND_CAUSES,
+  "relay.unauthorized": [],
+  "hook.failed": [],
+  "tool.decided": ["allow", "deny"],
+  "tool.finished": [],
+  "tool.unenforced": [],
+  "approval.requested": [],
+  "approval.resolved": [],
+  "memory.changed": [],
+  "watchdog.released": [],
+  "watchdog.timed_out": [],
+  "codex.ready": [],
+  "codex.down": [],
+  "policy.reloaded": [],
+  "delivery.attempted": ["delivered", "retrying", "failed"],
+  fault: [],
+};
+
+/** The kinds that a gateway with nothing to report still emits, many times a minute. */
+const ROUTINE = new Set([
+  "turn.queued",
+  "turn.started",
+  "turn.ended:completed",
+  "tokens.used",
+  "binding.decided:current",
+  "relay.registered",
+  "relay.grace",
+  "relay.unregistered",
+  "relay.invoked",
+  "tool.decided:allow",
+  "tool.finished",
+  "delivery.attempted:delivered",
+]);
+
+export const KINDS: readonly string[] = Object.entries(OUTCOMES).flatMap(([type, outcomes]) =>
+  outcomes.length === 0 ? [type] : outcomes.map((outcome) => `${type}:${outcome}`),
+);
+
+export function kindOf(event: GatewayEvent): string {
+  switch (event.type) {
+    case "turn.ended":
+      return `${event.type}:${event.reason}`;
+    case "binding.decided":
+      return `${event.type}:${event.stale ? "stale" : event.decision === "rotate" ? "rotated" : "current"}`;
+    case "relay.late":
+      return `${event.type}:${event.window}`;
+    case "relay.not_found":
+      return `${event.type}:${event.cause}`;
+    case "tool.decided":
+      return `${event.type}:${event.action}`;
+    case "delivery.attempted":
+      return `${event.type}:${event.outcome}`;
+    default:
+      return event.type;
+  }
+}
+
+export function typeOf(kind: string): EventType {
+  return kind.split(":")[0] as EventType;
+}
+
+export function isNotable(kind: string): boolean {
+  return !ROUTINE.has(kind);
+}
+
+/** The kinds that a name stands for: a kind itself, every kind of a type, or `notable`. None if it is unknown. */
+export function kindsNamed(name: string): string[] {
+  return KINDS.filter((kind) => (name === "notable" ? isNotable(kind) : kind === name || typeOf(kind) === name));
+}
