@@ -55,7 +55,7 @@ export class AppServer {
 
   /** Gives Codex's id for the turn. That is not yet a receipt for the input. */
   async startTurn(threadId: string, text: string, clientId: string, traceparent?: string): Promise<string> {
-    this.threads.setActive(threadId, true);
+    this.threads.setActive(threadId);
     const params = { threadId, input: [{ type: "text", text }], clientUserMessageId: clientId };
     try {
       return (await this.rpc.request("turn/start", params, traceparent)).turn.id;
@@ -70,7 +70,9 @@ export class AppServer {
   async readTurn(threadId: string, turnId: string): Promise<TurnReport | undefined> {
     const page = await this.rpc.request("thread/turns/list", { threadId, limit: 2, itemsView: "full" }).catch(ignore);
     const turn = page?.data.find(({ id }) => id === turnId);
-    return turn && toReport(turn);
+    if (turn) return toReport(turn);
+    const read = await this.rpc.request("thread/read", { threadId }).catch(ignore);
+    return read?.thread.status.type === "active" ? { status: "running", answers: [], receipts: [] } : undefined;
   }
 
   /** Best effort: it fails for a turn that has ended, or has not quite started. */
@@ -90,7 +92,7 @@ export class AppServer {
       ? { type: "usage", usage: this.#meter.growth(threadId, tokenUsage) }
       : translate(method, params);
     if (!happening) return;
-    const event: CodexEvent = { ...happening, threadId, turnId: params.turnId ?? params.turn?.id };
+    const event: CodexEvent = Object.assign(happening, { threadId, turnId: params.turnId ?? params.turn?.id });
     this.threads.observe(event);
     this.#listener.onEvent(event);
   }

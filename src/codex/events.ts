@@ -37,8 +37,8 @@ export interface TurnReport {
   receipts: string[];
 }
 
-/** One event of the model's stream. `unnamed` comes from a provider that does not name its events. */
-export type Beat = "request" | "item_begun" | "delta" | "item_done" | "keep_alive" | "ended" | "unnamed";
+/** One event of the model's stream. `broken` is its failure; `unnamed` is from a provider that names no events. */
+export type Beat = "request" | "item_begun" | "delta" | "item_done" | "keep_alive" | "ended" | "broken" | "unnamed";
 
 export type Happening =
   | { type: "threadIdle" | "threadActive" }
@@ -47,9 +47,10 @@ export type Happening =
   | { type: "receipt"; clientId: string }
   /** `codexTime` is on Codex's clock, like a beat's. */
   | { type: "itemStarted"; item: Item; codexTime: number }
-  | { type: "itemCompleted"; item: Item }
+  | { type: "itemCompleted"; item: Item; codexTime?: number }
   | { type: "textDelta"; itemId: string; text: string }
-  | { type: "modelOutput" | "toolOutput" | "retrying" }
+  | { type: "toolOutput"; itemId: string }
+  | { type: "modelOutput" | "rawReasoning" | "retrying" }
   | { type: "rawText"; message: MessageItem }
   | { type: "abortMarker"; text: string }
   | { type: "callIssued" | "callReturned"; callId: string }

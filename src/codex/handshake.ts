@@ -2,6 +2,7 @@ import { SetupError } from "../base/errors.ts";
 import { VERSION } from "../base/version.ts";
 import type { AppServer } from "./app-server.ts";
 import { checkEnforcement } from "./enforcement.ts";
+import { readTransport } from "./transport.ts";
 
 export interface Requirements {
   home: string;
@@ -20,6 +21,7 @@ export async function handshake(server: AppServer, requirements: Requirements): 
   const version = /\/(\d+\.\d+\.\d+)/.exec(userAgent)?.[1] ?? "unknown";
   await signIn(server, requirements);
   await checkEnforcement(server, version, requirements);
+  server.threads.transport = await readTransport(server.rpc, version);
   return version;
 }
 

@@ -20,7 +20,7 @@ export function readStderrLine(line: string): StderrLine {
   if (!record?.fields) return { diagnostic: line };
   const { fields, target = "", timestamp = "" } = record;
   if (!target.startsWith("codex_otel")) return { diagnostic: fields.message };
-  const beat = beatOf(fields["event.name"], fields["event.kind"]);
+  const beat = beatOf(fields);
   const threadId = fields["conversation.id"];
   if (!beat || !threadId) return {};
   return { event: { type: "pulse", beat, codexTime: Date.parse(timestamp), threadId, turnId: undefined } };
@@ -34,7 +34,8 @@ function parseRecord(line: string): LogRecord | undefined {
   }
 }
 
-function beatOf(name: string | undefined, kind: string | undefined): Beat | undefined {
+function beatOf(fields: Record<string, string | undefined>): Beat | undefined {
+  const { "event.name": name, "event.kind": kind, "error.message": error } = fields;
   if (name === "codex.api_request") return "request";
   if (name !== "codex.sse_event" || kind === undefined) return undefined;
   switch (kind) {
@@ -45,9 +46,10 @@ function beatOf(name: string | undefined, kind: string | undefined): Beat | unde
     case "response.output_item.done":
       return "item_done";
     case "response.completed":
+      return error === undefined ? "ended" : "broken";
     case "response.failed":
     case "response.incomplete":
-      return "ended";
+      return "broken";
     default:
       return kind.endsWith(".delta") ? "delta" : "keep_alive";
   }

@@ -4,6 +4,7 @@ import type { CodexEvent } from "./events.ts";
 import type { HookTrust } from "./hook-trust.ts";
 import { CodexRefusedError, type RpcClient } from "./rpc.ts";
 import { startParams, type ThreadSpec, threadParams } from "./thread-config.ts";
+import { type ModelTransport, UNKNOWN_TRANSPORT } from "./transport.ts";
 import type { Results } from "./wire.ts";
 
 /** The thread cannot take a turn, but a new one could. */
@@ -32,6 +33,8 @@ interface Loaded {
   params: string;
   /** Not known to be idle. `turn/start` on an active thread would steer its turn. */
   active: boolean;
+  /** The turn whose end makes it idle. An earlier turn's end can be announced late. */
+  activeTurn?: string;
   /** How many turns and subagents keep it loaded. */
   holds: number;
   subagents: Set<string>;
@@ -43,6 +46,8 @@ const POLL_MS = 100;
 
 /** The threads that one Codex process has loaded. */
 export class Threads {
+  /** Set by the handshake. */
+  transport: ModelTransport = UNKNOWN_TRANSPORT;
   /** In the order of their last use. */
   readonly #loaded = new Map<string, Loaded>();
 
@@ -73,7 +78,9 @@ export class Threads {
       // A loaded thread ignores new config.
       await this.unload(present.id);
     }
-    const trusted = { ...params, config: { ...params.config, ...(await this.trust.grant(spec.hooks)) } };
+    const { modelProvider, providers } = this.transport;
+    const config = { ...params.config, model_providers: providers, ...(await this.trust.grant(spec.hooks)) };
+    const trusted = { ...params, modelProvider, config };
     const { thread, model } =
       id === null
         ? await this.rpc.request("thread/start", { ...trusted, ...startParams(spec) })
@@ -107,14 +114,18 @@ export class Threads {
     this.#loaded.get(parentId)?.subagents.add(subagentId);
   }
 
-  setActive(id: string, active: boolean): void {
+  setActive(id: string, turnId?: string): void {
     const thread = this.#loaded.get(id);
-    if (thread) thread.active = active;
+    if (!thread) return;
+    thread.active = true;
+    thread.activeTurn = turnId;
   }
 
-  observe({ type, threadId }: CodexEvent): void {
-    if (type === "turnStarted") this.setActive(threadId, true);
-    if (type === "turnEnded") this.setActive(threadId, false);
+  observe({ type, threadId, turnId }: CodexEvent): void {
+    if (type === "turnStarted") this.setActive(threadId, turnId);
+    if (type !== "turnEnded") return;
+    const thread = this.#loaded.get(threadId);
+    if (thread && thread.activeTurn === turnId) thread.active = false;
   }
 
   async unload(id: string): Promise<void> {
@@ -165,7 +176,8 @@ export class Threads {
         return await this.rpc.request("thread/resume", params);
       } catch (error) {
         if (!(error instanceof CodexRefusedError)) throw error;
-        if (isGone(error)) throw new ThreadUnusableError("gone");
+        // Codex ties a thread to its provider, so the thread goes when the operator changes that.
+        if (isGone(error) || /model provider/.test(error.message)) throw new ThreadUnusableError("gone");
         // The Codex of a gateway that was just killed may still be on its way out, or ours still unloading it.
         if (!/active writer|is closing/.test(error.message)) throw error;
         if (performance.now() > deadline) throw new ThreadUnusableError("busy");

@@ -37,7 +37,8 @@ export function translate(method: string, params: WireParams): Happening | undef
       return { type: "itemStarted", item: toItem(item), codexTime: params.startedAtMs ?? 0 };
     case "item/completed":
       if (item?.type === "userMessage" && item.clientId) return { type: "receipt", clientId: item.clientId };
-      return item && !isNotice(item) ? { type: "itemCompleted", item: toItem(item) } : undefined;
+      if (!item || isNotice(item)) return undefined;
+      return { type: "itemCompleted", item: toItem(item), codexTime: params.completedAtMs };
     case "item/agentMessage/delta":
       return { type: "textDelta", itemId: params.itemId ?? "", text: params.delta ?? "" };
     case "item/plan/delta":
@@ -50,7 +51,7 @@ export function translate(method: string, params: WireParams): Happening | undef
     case "item/commandExecution/terminalInteraction":
     case "item/fileChange/outputDelta":
     case "item/mcpToolCall/progress":
-      return { type: "toolOutput" };
+      return { type: "toolOutput", itemId: params.itemId ?? "" };
     case "rawResponseItem/completed":
       return item && translateRaw(item);
     case "hook/started":
@@ -91,6 +92,7 @@ function toItem({ type, id, text = "", phase, delivery, tool, command, status }:
 
 function translateRaw({ type, id = "", call_id: callId, role, phase, content }: WireRawItem): Happening | undefined {
   if (callId) return { type: type.endsWith("_output") ? "callReturned" : "callIssued", callId };
+  if (type === "reasoning") return { type: "rawReasoning" };
   if (type !== "message") return undefined;
   const text = (content ?? []).map((part) => part.text ?? "").join("");
   if (role === "assistant") return { type: "rawText", message: { kind: "message", id, text, phase: toPhase(phase) } };

@@ -76,9 +76,22 @@ export interface WireParams {
   error?: WireError;
   willRetry?: boolean;
   startedAtMs?: number;
+  completedAtMs?: number;
   callId?: string;
   tool?: string;
   arguments?: Record<string, unknown>;
+}
+
+export interface WireConfig {
+  model_provider?: string | null;
+  openai_base_url?: string | null;
+  model_providers?: Record<string, { supports_websockets?: boolean }> | null;
+}
+
+export interface WireRequirements {
+  modelProvider?: string | null;
+  allowedModelProviders?: string[] | null;
+  modelProviders?: object | null;
 }
 
 export interface Results {
@@ -86,6 +99,8 @@ export interface Results {
   "account/read": { requiresOpenaiAuth: boolean; account: { type: string } | null };
   "account/login/start": unknown;
   "command/exec": { exitCode: number; stdout: string; stderr: string };
+  "config/read": { config: WireConfig };
+  "configRequirements/read": { requirements: WireRequirements | null };
   "hooks/list": { data: { hooks: WireHook[]; warnings: string[] }[] };
   "thread/start": { thread: WireThread; model: string };
   "thread/resume": { thread: WireThread; model: string };

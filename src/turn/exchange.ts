@@ -1,5 +1,5 @@
 // The part of a turn that is Codex's: from sending the input to having stopped whatever is left.
-import { onAbort, within } from "../base/async.ts";
+import { ignore, onAbort, within } from "../base/async.ts";
 import { messageOf } from "../base/errors.ts";
 import type { AppServer } from "../codex/app-server.ts";
 import { CodexExitedError, CodexRefusedError } from "../codex/rpc.ts";
@@ -59,7 +59,9 @@ async function follow(context: Exchange, codexTurnId: string, connect: (live: Li
   const { turn } = claim;
   let saveTimer: NodeJS.Timeout | undefined;
   const saveAnswers = (): void =>
-    void store.claims.saveAnswers(claim, live.projector.answers).catch(reportFault(emit, "saving an answer", turn));
+    void store.claims
+      .saveAnswers(claim, [...live.projector.answers])
+      .catch(reportFault(emit, "saving an answer", turn));
 
   const live: LiveTurn = new LiveTurn({
     turn,
@@ -83,7 +85,8 @@ async function follow(context: Exchange, codexTurnId: string, connect: (live: Li
         .catch(reportFault(emit, "storing a receipt", turn)),
     onEnding: ({ reason }) => relays.endTurn(relay, isSuccess(reason)),
   });
-  relay.owner.onCallback = () => live.openRequest();
+  // A subagent's callbacks are booked to this turn, but are not its work.
+  relay.owner.onCallback = (from: string = codexTurnId) => (from === codexTurnId ? live.openRequest() : ignore);
   const forgetStop = onAbort(stop, () => live.end(stop.reason));
   connect(live);
   const forgetExit = onAbort(server.exit, () => live.codexExited(messageOf(server.exit.reason)));

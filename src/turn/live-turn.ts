@@ -26,7 +26,9 @@ export interface LiveTurnOptions {
 }
 
 const ASK_MS = 5000;
-const START_WAIT_MS = 2000;
+// These two count from the moment that Codex accepted the turn.
+const START_WAIT_MS = 15_000;
+const RECEIPT_WAIT_MS = 2000;
 const INTERRUPT_WAIT_MS = 3000;
 
 /** A turn that Codex has accepted: the projector and the watchdog, given a timer. It reaches exactly one ending. */
@@ -34,15 +36,16 @@ export class LiveTurn {
   readonly projector: Projector;
   readonly #watchdog: Watchdog;
   readonly #ending = deferred<Ending>();
-  /** Codex ignores an interrupt until the turn has started, and one before the receipt leaves the thread in doubt. */
-  readonly #interruptible = deferred();
+  readonly #acceptedAt = performance.now();
+  readonly #started = deferred();
+  readonly #received = deferred();
   #ended = false;
   #timer: NodeJS.Timeout | undefined;
   #timerAt = Number.POSITIVE_INFINITY;
   #requests = 0;
 
   constructor(private readonly options: LiveTurnOptions) {
-    this.#watchdog = new Watchdog(options.timing, performance.now());
+    this.#watchdog = new Watchdog(options.timing, this.#acceptedAt);
     this.projector = new Projector(options.input, {
       onSignal: (signal) => this.#observe(signal),
       onUpdate: options.onUpdate,
@@ -59,9 +62,11 @@ export class LiveTurn {
     const { projector } = this;
     const hadReceipt = projector.received;
     projector.apply(event);
-    if (projector.received && !hadReceipt) this.options.onReceipt();
-    if (projector.received || projector.report) this.#interruptible.resolve();
-    if (projector.report) this.end(endingOf(projector.report));
+    if (event.type === "turnStarted") this.#started.resolve();
+    if (projector.received && !hadReceipt) this.#onReceipt();
+    if (!projector.report) return;
+    this.#stopWaiting();
+    this.end(endingOf(projector.report));
   }
 
   /** Tells the watchdog that Codex waits for the gateway, until the returned function is called. */
@@ -81,21 +86,39 @@ export class LiveTurn {
   }
 
   codexExited(how: string): void {
-    this.#interruptible.resolve();
+    this.#stopWaiting();
     this.end(codexExited(how, [...this.projector.toolsRun.values()]));
   }
 
   /** Stops a turn that Codex may still be running. */
   async interrupt(): Promise<void> {
-    await within(START_WAIT_MS, this.#interruptible.promise);
+    // Codex ignores an interrupt until the turn has started, and one before the receipt leaves the thread in doubt.
+    await within(this.#remaining(START_WAIT_MS), this.#started.promise);
+    await within(this.#remaining(RECEIPT_WAIT_MS), this.#received.promise);
     if (!this.projector.report) await within(INTERRUPT_WAIT_MS, this.options.codex.interrupt());
   }
 
   /** Asks Codex about the turn, and takes from the answer what the notifications did not bring. */
   async consult(): Promise<TurnReport | undefined> {
     const report = await within(ASK_MS, this.options.codex.read());
+    const hadReceipt = this.projector.received;
     if (report) this.projector.absorb(report);
+    if (this.projector.received && !hadReceipt) this.#onReceipt();
     return report;
+  }
+
+  #onReceipt(): void {
+    this.#stopWaiting();
+    this.options.onReceipt();
+  }
+
+  #stopWaiting(): void {
+    this.#started.resolve();
+    this.#received.resolve();
+  }
+
+  #remaining(waitMs: number): number {
+    return Math.max(0, this.#acceptedAt + waitMs - performance.now());
   }
 
   #observe(signal: Signal): void {
@@ -110,7 +133,7 @@ export class LiveTurn {
     if (this.#ended || at >= this.#timerAt) return;
     clearTimeout(this.#timer);
     this.#timerAt = at;
-    this.#timer = setTimeout(() => void this.#ring(), Math.ceil(at - performance.now()));
+    this.#timer = setTimeout(() => void this.#ring(), Math.max(1, Math.ceil(at - performance.now())));
   }
 
   async #ring(): Promise<void> {

@@ -1,4 +1,5 @@
 import type { CodexEvent, Item, MessageItem, TurnReport } from "../codex/events.ts";
+import { Answers } from "./answers.ts";
 import { NO_USAGE, type TurnUpdate, type Usage } from "./turn.ts";
 import type { Signal } from "./watchdog.ts";
 
@@ -15,7 +16,7 @@ export interface Input {
 
 /** Folds one turn's events into what the turn has said and done, and into signals for the watchdog. */
 export class Projector {
-  readonly answers: string[] = [];
+  readonly #answers = new Answers();
   /** By the call's id: the command, or else the tool's name. */
   readonly toolsRun = new Map<string, string>();
   usage: Usage = NO_USAGE;
@@ -32,6 +33,10 @@ export class Projector {
     private readonly listener: ProjectorListener,
   ) {}
 
+  get answers(): readonly string[] {
+    return this.#answers.texts;
+  }
+
   /** Takes only events of this turn, and of its thread as a whole. */
   apply(event: CodexEvent): void {
     const { onSignal, onUpdate } = this.listener;
@@ -44,7 +49,8 @@ export class Projector {
         break;
       case "abortMarker":
         // Our own input comes back as a raw item too, and a user can type the marker.
-        if (event.text !== this.input.text) this.report ??= { status: "interrupted", answers: [], receipts: [] };
+        if (event.text === this.input.text.toWellFormed()) break;
+        this.report ??= { status: "interrupted", answers: [], receipts: [] };
         break;
       case "receipt":
         this.received ||= event.clientId === this.input.clientId;
@@ -54,7 +60,7 @@ export class Projector {
         this.#itemStarted(event.item, event.codexTime);
         break;
       case "itemCompleted":
-        this.#itemCompleted(event.item);
+        this.#itemCompleted(event.item, event.codexTime);
         break;
       case "textDelta":
         onSignal({ type: "modelOutput" });
@@ -68,13 +74,20 @@ export class Projector {
       case "rawText":
         this.#rawText(event.message);
         break;
+      case "rawReasoning":
+        onSignal({ type: "continued" });
+        break;
+      case "toolOutput":
+        onSignal({ type: "toolOutput", id: event.itemId });
+        break;
       case "callIssued":
         this.#usedTool = true;
         onSignal({ type: "continued" });
         if (!this.toolsRun.has(event.callId)) onSignal({ type: "opened", id: event.callId, work: "tool" });
         break;
       case "callReturned":
-        onSignal({ type: "closed", id: event.callId });
+        this.#usedTool = true;
+        onSignal({ type: "returned", id: event.callId });
         break;
       case "hookStarted":
         this.#usedTool ||= event.hook === "PreToolUse";
@@ -100,10 +113,12 @@ export class Projector {
   }
 
   /** Takes from Codex's own account whatever the notifications failed to bring. */
-  absorb({ answers, receipts }: TurnReport): void {
+  absorb({ status, answers, receipts }: TurnReport): void {
     this.received ||= receipts.includes(this.input.clientId);
-    const last = answers.at(-1);
-    if (last) this.#capture(last);
+    const last = answers.findLast(isAnswer);
+    if (!last) return;
+    if (!this.answers.includes(last.text)) this.#capture(last);
+    if (status === "completed") this.#answers.closeWith(last.text);
   }
 
   #itemStarted(item: Item, codexTime: number): void {
@@ -118,14 +133,14 @@ export class Projector {
     onUpdate({ type: "tool", toolCallId: item.id, toolName: item.toolName });
   }
 
-  #itemCompleted(item: Item): void {
+  #itemCompleted(item: Item, codexTime: number | undefined): void {
     const { onSignal } = this.listener;
     onSignal({ type: "closed", id: item.id });
     if (item.kind === "compaction") this.#compacting = false;
     if (item.kind === "tool") this.#usedTool = true;
     if (item.kind !== "message") return;
     this.#lastMessage = item;
-    onSignal(this.#capture(item) ? { type: "answer", raw: false } : { type: "continued" });
+    onSignal(this.#capture(item) ? { type: "answer", raw: false, codexTime } : { type: "continued" });
   }
 
   #rawText(message: MessageItem): void {
@@ -137,15 +152,17 @@ export class Projector {
     onSignal(this.#capture(message) && !this.#usedTool ? { type: "answer", raw: true } : { type: "continued" });
   }
 
-  /** Whether the message is an answer. Codex's retries and repeated notifications bring the same one again. */
-  #capture({ id, text, phase }: MessageItem): boolean {
-    if (phase !== "answer" || text.trim() === "") return false;
-    if (this.answers.at(-1) !== text) {
-      this.answers.push(text);
-      this.listener.onUpdate({ type: "answer", itemId: id, text });
-    }
+  /** Whether the message is an answer, new or not. */
+  #capture(message: MessageItem): boolean {
+    if (!isAnswer(message)) return false;
+    const { id, text } = message;
+    if (this.#answers.add(text)) this.listener.onUpdate({ type: "answer", itemId: id, text });
     return true;
   }
+}
+
+function isAnswer({ phase, text }: MessageItem): boolean {
+  return phase === "answer" && text.trim() !== "";
 }
 
 function addUsage(a: Usage, b: Usage): Usage {

@@ -23,14 +23,17 @@ export type Trigger = (typeof TRIGGERS)[number];
 /** `output` is an item that the model is still writing; `request` is one that the gateway has yet to answer. */
 export type Work = "output" | "tool" | "hook" | "request";
 
+/** Beats and notifications come through different pipes, so only `codexTime`, Codex's own clock, can order them. */
 export type Signal =
-  | { type: "answer"; raw: boolean }
-  /** The model has gone on to something else, so an earlier answer was not its last word. */
+  | { type: "answer"; raw: boolean; codexTime?: number }
+  /** The model has begun something else, so an earlier answer was not its last word. */
   | { type: "continued" }
   | { type: "opened"; id: string; work: Work; codexTime?: number }
-  | { type: "closed"; id: string }
+  /** `returned` is a call's result going back to the model; `closed` is any other end of work. */
+  | { type: "closed" | "returned" | "toolOutput"; id: string }
   | { type: "pulse"; beat: Beat; codexTime: number }
-  | { type: "modelOutput" | "toolOutput" | "roundEnded" | "retrying" | "threadIdle" | "threadActive" };
+  /** A round is one call of the model, and the tools that it asked for. */
+  | { type: "modelOutput" | "roundEnded" | "retrying" | "threadIdle" | "threadActive" };
 
 export type PulseState = "none" | "unnamed" | "streaming" | "ended";
 
@@ -51,11 +54,25 @@ export interface Finding {
 /** `ended` means that Codex's own account, of a turn that did not succeed, is the ending. */
 export type Verdict = { action: "release" | "time_out"; finding: Finding } | { action: "ended" };
 
+interface Open {
+  work: Work;
+  codexTime: number;
+  /** Its round has ended. Once the model is called again, it is in the background. */
+  outlivedRound: boolean;
+}
+
+const UNKNOWN_TIME = Number.POSITIVE_INFINITY;
+
 export class Watchdog {
-  readonly #open = new Map<string, { work: Work; codexTime: number }>();
-  #answer: { raw: boolean; roundEnded: boolean; codexWorksOn: boolean } | undefined;
+  readonly #open = new Map<string, Open>();
+  /** Tools that no longer count, whatever they print. */
+  readonly #dismissed = new Set<string>();
+  #answer: { raw: boolean; codexTime: number; roundEnded: boolean } | undefined;
   #pulse: PulseState = "none";
   #unfinishedOutputs = 0;
+  #lastUnnamedBeat = 0;
+  /** The model was called, and no tool result or end of the round has been seen since. */
+  #roundOpen = false;
   #idleSince: number | undefined;
   /** When each of the three idle clocks last started. */
   #lastStream: number;
@@ -69,6 +86,7 @@ export class Watchdog {
     this.#lastStream = this.#lastProgress = this.#lastSound = startedAt;
   }
 
+  /** The cases that return are no progress, or only part of it. */
   observe(signal: Signal, now: number): void {
     switch (signal.type) {
       case "threadIdle":
@@ -78,33 +96,46 @@ export class Watchdog {
         this.#idleSince = undefined;
         return;
       case "retrying":
-        // No progress: Codex starts the response again, and what it had of it no longer stands.
+        // Codex starts the response again, and what it had of it no longer stands.
         this.#answer = undefined;
-        this.#closeAll(({ work }) => work === "output");
+        this.#roundOpen = false;
+        this.#dismiss(({ work }) => work === "output");
         return;
       case "pulse":
         this.#observeBeat(signal.beat, signal.codexTime, now);
         return;
       case "toolOutput":
-        // A chatty command in the background must not hold a finished answer back.
-        this.#lastProgress = this.#lastSound = now;
+        if (!this.#dismissed.has(signal.id)) this.#lastProgress = this.#lastSound = now;
         return;
       case "answer":
-        this.#answer = { raw: signal.raw, roundEnded: false, codexWorksOn: false };
+        this.#answer = { raw: signal.raw, codexTime: signal.codexTime ?? UNKNOWN_TIME, roundEnded: false };
+        this.#dismiss(({ outlivedRound }) => outlivedRound);
         break;
       case "continued":
         this.#answer = undefined;
+        this.#dismiss(({ outlivedRound }) => outlivedRound);
         break;
       case "opened":
-        this.#open.set(signal.id, { work: signal.work, codexTime: signal.codexTime ?? Number.POSITIVE_INFINITY });
+        this.#dismissed.delete(signal.id);
+        this.#open.set(signal.id, {
+          work: signal.work,
+          codexTime: signal.codexTime ?? UNKNOWN_TIME,
+          outlivedRound: false,
+        });
+        break;
+      case "returned":
+        this.#roundOpen = false;
+        this.#dismissed.add(signal.id);
+        this.#open.delete(signal.id);
         break;
       case "closed":
         this.#open.delete(signal.id);
         break;
       case "roundEnded":
         if (this.#answer) this.#answer.roundEnded = true;
-        // The round's tools have returned. What still runs is in the background.
-        this.#closeAll(({ work }) => work !== "request");
+        this.#roundOpen = false;
+        this.#dismiss(({ work }) => work === "output");
+        for (const open of this.#open.values()) open.outlivedRound = open.work !== "request";
         break;
       case "modelOutput":
         break;
@@ -115,94 +146,113 @@ export class Watchdog {
   /** The next moment at which the turn could be ended, if nothing happens first. */
   alarm(): Alarm {
     const { settleMs, assistantIdleMs, progressIdleMs, terminalIdleMs, turnTimeoutMs } = this.timing;
-    const alarms: Alarm[] = [];
-    if (this.#idleSince !== undefined) {
-      alarms.push({ at: this.#idleSince + settleMs, trigger: "thread_idle", ask: true });
-    } else if (this.#answerMayBeLast()) {
+    const alarm: Alarm = { at: this.startedAt + turnTimeoutMs, trigger: "turn_timeout", ask: true };
+    advance(alarm, this.#lastSound + terminalIdleMs, "terminal_idle", true);
+    if (!this.#isWorking()) advance(alarm, this.#lastProgress + progressIdleMs, "progress_idle", true);
+    if (this.#idleSince !== undefined) advance(alarm, this.#idleSince + settleMs, "thread_idle", true);
+    else if (this.#answerMayBeLast()) {
       const trigger = this.#answer?.raw ? "raw_assistant_idle" : "assistant_idle";
-      const ask = this.#pulse === "ended";
-      alarms.push({ at: this.#lastStream + assistantIdleMs, trigger, ask });
+      advance(alarm, this.#lastStream + assistantIdleMs, trigger, this.#pulse === "ended");
     }
-    if (!this.#isWorking())
-      alarms.push({ at: this.#lastProgress + progressIdleMs, trigger: "progress_idle", ask: true });
-    alarms.push({ at: this.#lastSound + terminalIdleMs, trigger: "terminal_idle", ask: true });
-    alarms.push({ at: this.startedAt + turnTimeoutMs, trigger: "turn_timeout", ask: true });
-    return alarms.reduce((first, alarm) => (alarm.at < first.at ? alarm : first));
+    return alarm;
   }
 
   /** Rules on the alarm that is due, given what Codex said if it was asked and answered. No verdict means wait on. */
   judge(status: TurnReport["status"] | undefined, now: number): Verdict | undefined {
     const { at, trigger } = this.alarm();
     if (now < at) return undefined;
+    if (status === "failed" || status === "interrupted") return { action: "ended" };
+    const idleMs = Math.round(now - (trigger === "terminal_idle" ? this.#lastSound : this.#lastProgress));
     const verdict = (action: "release" | "time_out", evidence: string): Verdict => ({
       action,
-      finding: { trigger, evidence, idleMs: Math.round(now - this.#lastProgress), pulse: this.#pulse },
+      finding: { trigger, evidence, idleMs, pulse: this.#pulse },
     });
-    if (status === "completed") return verdict("release", "Codex says that the turn completed, and never announced it");
-    if (status === "failed" || status === "interrupted") return { action: "ended" };
+    const afterAnswer = trigger === "assistant_idle" || trigger === "raw_assistant_idle";
 
-    switch (trigger) {
-      case "thread_idle":
-        if (status === undefined && this.#answer)
-          return verdict("release", "the thread went idle after a final answer");
-        // If the turn still runs, the notice was about an earlier one.
-        this.#idleSince = status === "running" ? undefined : now;
-        return undefined;
-      case "assistant_idle":
-      case "raw_assistant_idle":
-        if (status !== "running" || this.#pulse !== "ended" || !this.#answer) {
-          return verdict("release", RELEASE_EVIDENCE[this.#pulse]);
-        }
-        this.#answer.codexWorksOn = true;
-        this.#lastStream = now;
-        return undefined;
-      default:
-        return verdict("time_out", this.#describeWait());
-    }
+    if (status === "completed") {
+      if (!afterAnswer || idleMs >= this.timing.settleMs) return verdict("release", NEVER_ANNOUNCED);
+      // It has only just ended, and the announcement may be on its way.
+      this.#idleSince = this.#lastProgress;
+    } else if (trigger === "thread_idle") {
+      if (status === undefined && this.#answer) return verdict("release", "the thread went idle after a final answer");
+      // If the turn still runs, the notice was about an earlier one.
+      this.#idleSince = status === "running" ? undefined : now;
+    } else if (afterAnswer) {
+      if (status !== "running" || this.#pulse !== "ended") return verdict("release", RELEASE_EVIDENCE[this.#pulse]);
+      this.#lastStream = now;
+    } else if (trigger === "progress_idle" && status === "running" && this.#runsUnseenTool()) {
+      this.#lastProgress = now;
+    } else return verdict("time_out", this.#describeWait());
+    return undefined;
   }
 
   #observeBeat(beat: Beat, codexTime: number, now: number): void {
-    if (beat === "keep_alive") return;
     if (beat === "request") {
-      // Beats and notifications come through different pipes, so only Codex's clock can order them.
-      this.#closeAll((open) => open.work === "tool" && open.codexTime < codexTime);
+      this.#dismiss((open) => open.work === "tool" && open.codexTime < codexTime);
       this.#pulse = "streaming";
       this.#unfinishedOutputs = 0;
+      this.#roundOpen = true;
       // A retry is a request too, so this is no progress.
       return;
     }
-    this.#lastStream = this.#lastProgress = now;
-    this.#pulse = beat === "ended" || beat === "unnamed" ? beat : "streaming";
+    // Over WebSocket, Codex logs the end of each stream and nothing else. That is no pulse.
+    if (beat === "keep_alive" || (this.#pulse === "none" && (beat === "ended" || beat === "broken"))) return;
+    this.#lastStream = now;
+    this.#pulse = beat === "ended" || beat === "broken" ? "ended" : beat === "unnamed" ? beat : "streaming";
+    if (this.#pulse === "ended") this.#unfinishedOutputs = 0;
+    // Codex's own idle timeout breaks a hung stream, and must not wind up our clocks.
+    if (beat === "broken") return;
+    this.#lastProgress = now;
     // An unnamed event may be a keep-alive, so it cannot put off the last deadlines.
-    if (beat !== "unnamed") this.#lastSound = now;
+    if (beat === "unnamed") this.#lastUnnamedBeat = codexTime;
+    else this.#lastSound = now;
     if (beat === "item_begun") this.#unfinishedOutputs++;
     if (beat === "delta") this.#unfinishedOutputs ||= 1;
     if (beat === "item_done") this.#unfinishedOutputs = Math.max(0, this.#unfinishedOutputs - 1);
-    if (beat === "ended") this.#unfinishedOutputs = 0;
   }
 
   #answerMayBeLast(): boolean {
     if (!this.#answer || this.#open.size > 0 || this.#unfinishedOutputs > 0) return false;
-    const modelCalledAgain = this.#answer.roundEnded && (this.#pulse === "streaming" || this.#pulse === "unnamed");
-    return !modelCalledAgain;
+    if (this.#pulse === "none" || this.#pulse === "ended") return true;
+    // An unnamed event after the answer may be the start of a tool call, whose end would have been announced.
+    const streamWentOn = this.#pulse === "unnamed" && this.#lastUnnamedBeat > this.#answer.codexTime;
+    return !streamWentOn && !this.#answer.roundEnded;
   }
 
   #isWorking(): boolean {
-    if (this.#answer?.codexWorksOn && this.#pulse === "ended") return true;
     for (const { work } of this.#open.values()) if (work !== "output") return true;
     return false;
+  }
+
+  /** A resumed thread announces no code-mode script. It shows only as a round that outlasts its stream. */
+  #runsUnseenTool(): boolean {
+    return this.#pulse === "ended" && this.#roundOpen;
   }
 
   #describeWait(): string {
     const open = new Set([...this.#open.values()].map(({ work }) => WAITS[work]));
     if (open.size > 0) return `waiting for ${[...open].join(" and ")}`;
+    if (this.#runsUnseenTool()) return `waiting for ${WAITS.tool}`;
     return this.#pulse === "streaming" ? "the model's stream is open and silent" : "waiting for the model";
   }
 
-  #closeAll(matches: (open: { work: Work; codexTime: number }) => boolean): void {
-    for (const [id, open] of this.#open) if (matches(open)) this.#open.delete(id);
+  #dismiss(matches: (open: Open) => boolean): void {
+    for (const [id, open] of this.#open) {
+      if (!matches(open)) continue;
+      this.#open.delete(id);
+      this.#dismissed.add(id);
+    }
   }
 }
+
+function advance(alarm: Alarm, at: number, trigger: Trigger, ask: boolean): void {
+  if (at > alarm.at) return;
+  alarm.at = at;
+  alarm.trigger = trigger;
+  alarm.ask = ask;
+}
+
+const NEVER_ANNOUNCED = "Codex says that the turn completed, and never announced it";
 
 const RELEASE_EVIDENCE: Record<PulseState, string> = {
   streaming: "the model's stream went silent after a final answer, with nothing unfinished",

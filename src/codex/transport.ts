@@ -1,0 +1,78 @@
+// Codex logs a model's stream only over HTTP, so threads are steered away from its WebSocket transport.
+import { ignore } from "../base/async.ts";
+import type { AppServer } from "./app-server.ts";
+import type { RpcClient } from "./rpc.ts";
+import type { WireConfig } from "./wire.ts";
+
+export interface PulseForecast {
+  pulse: boolean;
+  reason: string;
+}
+
+/** How a process's threads reach the model. Nothing is written to the operator's config.toml. */
+export interface ModelTransport extends PulseForecast {
+  /** The provider that a thread uses in place of the configured one. */
+  modelProvider?: string;
+  /** Laid over `model_providers` in each thread's config. */
+  providers: Record<string, object>;
+}
+
+const OPENAI = "openai";
+// Codex stores this with each thread, and resumes a thread only under the same id.
+const OPENAI_OVER_HTTP = "turnkeeper-openai";
+
+export const UNKNOWN_TRANSPORT: ModelTransport = Object.freeze({
+  pulse: false,
+  reason: "Codex did not give its configuration, so it chooses the transport itself.",
+  providers: {},
+});
+
+/** Whether the watchdog will see the model's stream, and why. */
+export async function expectsPulse(server: AppServer): Promise<PulseForecast> {
+  const { pulse, reason } = server.threads.transport;
+  return { pulse, reason };
+}
+
+export async function readTransport(rpc: RpcClient, version: string): Promise<ModelTransport> {
+  const [read, managed] = await Promise.all([
+    rpc.request("config/read", {}).catch(ignore),
+    rpc.request("configRequirements/read", {}).catch(ignore),
+  ]);
+  if (!read) return UNKNOWN_TRANSPORT;
+  const { modelProvider, allowedModelProviders, modelProviders } = managed?.requirements ?? {};
+  const config = { ...read.config, model_provider: modelProvider ?? read.config.model_provider };
+  return chooseTransport(config, version, Boolean(modelProvider ?? allowedModelProviders ?? modelProviders));
+}
+
+/** `managed` means that an administrator's requirements fix the providers. */
+export function chooseTransport(config: WireConfig, version: string, managed: boolean): ModelTransport {
+  const id = config.model_provider ?? OPENAI;
+  if (id !== OPENAI && !config.model_providers?.[id]?.supports_websockets) {
+    return { pulse: true, reason: `The provider "${id}" streams over HTTP.`, providers: {} };
+  }
+  if (managed) {
+    return {
+      pulse: false,
+      reason: `Managed requirements fix the provider "${id}", which uses WebSocket.`,
+      providers: {},
+    };
+  }
+  const forecast = { pulse: true, reason: `The provider "${id}" is set to stream over HTTP in place of WebSocket.` };
+  if (id !== OPENAI) return { ...forecast, providers: { [id]: { supports_websockets: false } } };
+  const providers = { [OPENAI_OVER_HTTP]: openAiOverHttp(config, version) };
+  return { ...forecast, modelProvider: OPENAI_OVER_HTTP, providers };
+}
+
+// The built-in provider cannot be edited, so this restates it. Codex knows OpenAI by the name, and with no
+// `base_url` picks the address that fits the sign-in.
+function openAiOverHttp({ openai_base_url: baseUrl }: WireConfig, version: string): object {
+  return {
+    name: "OpenAI",
+    base_url: baseUrl || undefined,
+    requires_openai_auth: true,
+    supports_websockets: false,
+    include_internal_metadata: true,
+    http_headers: { version },
+    env_http_headers: { "OpenAI-Organization": "OPENAI_ORGANIZATION", "OpenAI-Project": "OPENAI_PROJECT" },
+  };
+}
