@@ -29,10 +29,17 @@ export function parseConfig(source: string, file: string): ConfigFile {
 
 function dataOf(document: Document, file: string): unknown {
   try {
-    return document.toJS() ?? {};
+    return withoutNulls(document.toJS()) ?? {};
   } catch (error) {
     throw new SetupError(`${file}: ${messageOf(error)}`);
   }
+}
+
+/** A key with nothing under it, as when its lines are commented out, is YAML's null. It means the default. */
+function withoutNulls(value: unknown): unknown {
+  if (Array.isArray(value)) return value.map(withoutNulls);
+  if (typeof value !== "object" || value === null) return value ?? undefined;
+  return Object.fromEntries(Object.entries(value).map(([key, inner]) => [key, withoutNulls(inner)]));
 }
 
 function mistakesOf(issue: z.core.$ZodIssue): Mistake[] {

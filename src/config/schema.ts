@@ -10,11 +10,6 @@ const days = z.number().positive().max(36_500);
 const text = z.string().min(1);
 const httpUrl = z.url({ protocol: /^https?$/ });
 
-/** A group of keys, all optional. A heading with nothing under it is YAML's null, and means the defaults too. */
-function section<T extends z.ZodType>(schema: T): z.ZodType<z.output<T>> {
-  return z.preprocess((value) => value ?? {}, z.optional(schema)).prefault({}) as z.ZodType<z.output<T>>;
-}
-
 const agentSchema = z.strictObject({
   workspace: text.optional(),
   model: text.optional(),
@@ -25,58 +20,63 @@ const agentSchema = z.strictObject({
 });
 
 const policySchema = z.strictObject({
-  firewall: section(firewallSchema),
-  memoryGuardian: section(memoryGuardianSchema),
-  approvals: section(z.strictObject({ timeoutSec: seconds.default(120) })),
+  firewall: firewallSchema.prefault({}),
+  memoryGuardian: memoryGuardianSchema.prefault({}),
+  approvals: z.strictObject({ timeoutSec: seconds.default(120) }).prefault({}),
 });
 
 export const configSchema = z.strictObject({
-  listen: section(z.strictObject({ host: text.default("127.0.0.1"), port: z.int().min(0).max(65_535).default(8787) })),
+  listen: z
+    .strictObject({ host: text.default("127.0.0.1"), port: z.int().min(0).max(65_535).default(8787) })
+    .prefault({}),
   dataDir: text.default(".turnkeeper"),
   database: z
     .string()
     .regex(/^postgres(ql)?:\/\//, "expected a postgres:// URL; leave the key out for SQLite")
     .optional(),
-  codex: section(
-    z.strictObject({
+  codex: z
+    .strictObject({
       command: z.array(text).min(1).optional(),
       home: text.optional(),
       requestTimeoutMs: milliseconds.default(30_000),
       idleUnloadMs: milliseconds.default(600_000),
       maxLoadedThreads: count.default(500),
-    }),
-  ),
+    })
+    .prefault({}),
   agents: z
-    .record(z.string().regex(/^[\w.-]{1,64}$/, "an agent's id is 1 to 64 of A-Z a-z 0-9 _ . -"), section(agentSchema))
+    .record(
+      z.string().regex(/^[\w.-]{1,64}$/, "an agent's id is 1 to 64 of A-Z a-z 0-9 _ . -"),
+      agentSchema.prefault({}),
+    )
     .refine((agents) => Object.keys(agents).length > 0, "name at least one agent")
     .prefault({ main: {} }),
-  relay: section(
-    z.strictObject({
+  relay: z
+    .strictObject({
       transport: z.enum(["mcp", "command"]).default("mcp"),
       hookTimeoutSec: seconds.default(10),
       ttlMs: milliseconds.default(1_800_000),
       subagentMaxMs: milliseconds.default(3_600_000),
-    }),
-  ),
-  watchdog: section(
-    z.strictObject({
+    })
+    .prefault({}),
+  watchdog: z
+    .strictObject({
       settleMs: milliseconds.default(2000),
       assistantIdleMs: milliseconds.default(10_000),
       progressIdleMs: milliseconds.default(360_000),
       terminalIdleMs: milliseconds.default(1_800_000),
       turnTimeoutMs: milliseconds.default(21_600_000),
-    }),
-  ),
-  binding: section(
-    z.strictObject({
+    })
+    .prefault({}),
+  binding: z
+    .strictObject({
       onStale: z.enum(["project", "rotate", "engine", "reject"]).default("project"),
       maxContextChars: count.default(100_000),
-    }),
-  ),
-  policy: section(policySchema),
+    })
+    .prefault({}),
+  policy: policySchema.prefault({}),
   plugins: z.array(text).default([]),
-  limits: section(
-    z.strictObject({
+  limits: z
+    .strictObject({
       concurrentTurns: count.default(64),
       queuedTurns: count.default(1000),
       queuedTurnsPerSession: count.default(100),
@@ -84,30 +84,30 @@ export const configSchema = z.strictObject({
       importBytes: count.default(2 ** 30),
       streams: count.default(256),
       streamBufferBytes: count.default(4 * 2 ** 20),
-    }),
-  ),
-  retention: section(
-    z.strictObject({ eventsDays: days.default(7), auditDays: days.default(90), turnsDays: days.default(30) }),
-  ),
-  shutdown: section(z.strictObject({ drainMs: milliseconds.default(25_000) })),
-  telemetry: section(
-    z.strictObject({
+    })
+    .prefault({}),
+  retention: z
+    .strictObject({ eventsDays: days.default(7), auditDays: days.default(90), turnsDays: days.default(30) })
+    .prefault({}),
+  shutdown: z.strictObject({ drainMs: milliseconds.default(25_000) }).prefault({}),
+  telemetry: z
+    .strictObject({
       logLevel: z.enum(["debug", "info", "warn", "error", "silent"]).default("info"),
       captureContent: z.boolean().default(false),
       codexSpans: z.boolean().default(false),
-    }),
-  ),
-  dashboard: section(z.strictObject({ jaegerUrl: httpUrl.optional() })),
-  openai: section(
-    z.strictObject({
+    })
+    .prefault({}),
+  dashboard: z.strictObject({ jaegerUrl: httpUrl.optional() }).prefault({}),
+  openai: z
+    .strictObject({
       sessionHeader: z
         .string()
         .regex(/^[\w-]+$/, "expected a header's name")
         .optional(),
-    }),
-  ),
-  delivery: section(
-    z.strictObject({
+    })
+    .prefault({}),
+  delivery: z
+    .strictObject({
       webhook: z
         .strictObject({
           url: httpUrl,
@@ -117,8 +117,8 @@ export const configSchema = z.strictObject({
           maxAttempts: count.default(20),
         })
         .optional(),
-    }),
-  ),
+    })
+    .prefault({}),
 });
 
 export type ConfigFile = z.output<typeof configSchema>;

@@ -1,0 +1,61 @@
+import { readdirSync, readFileSync } from "node:fs";
+import { expect, test } from "vitest";
+import { shell } from "../../src/demo/steps.ts";
+import { eventually } from "../support/gateway.ts";
+import { Site, serveSite, toolsThenAnswer } from "../support/site.ts";
+
+const NEEDS_OPENAI = "requires_openai_auth = true";
+const LOGIN = JSON.stringify({ auth_mode: "apikey", OPENAI_API_KEY: "sk-stored" });
+
+test("not signed in is not ready, until there is a login", async () => {
+  const site = await Site.create({ provider: NEEDS_OPENAI });
+  const gateway = await site.serve({ ready: false });
+  await eventually(async () => (await gateway.get("/readyz")).body.reason.includes("not signed in"));
+  expect(await gateway.turn("s", "Hello")).toMatchObject({
+    terminalReason: "startup_failed",
+    promptError: expect.stringContaining("OPENAI_API_KEY"),
+  });
+  expect(site.requests).toEqual([]);
+
+  site.write(".turnkeeper/codex/auth.json", LOGIN);
+  await gateway.ready();
+  await gateway.turn("s", "Again");
+  expect(site.lastRequest.headers.authorization).toBe("Bearer sk-stored");
+});
+
+test("OPENAI_API_KEY signs in, is written nowhere, and leaves a stored login as it was", async () => {
+  const { site, gateway } = await serveSite({
+    provider: NEEDS_OPENAI,
+    files: { ".turnkeeper/codex/auth.json": LOGIN },
+    env: { OPENAI_API_KEY: "sk-from-the-environment" },
+  });
+  await gateway.turn("s", "Hello");
+  await gateway.stop();
+  expect(site.lastRequest.headers.authorization).toBe("Bearer sk-from-the-environment");
+  expect(site.read(".turnkeeper/codex/auth.json")).toBe(LOGIN);
+  const holding = readdirSync(site.dir, { recursive: true, withFileTypes: true })
+    .filter((entry) => entry.isFile())
+    .map((entry) => `${entry.parentPath}/${entry.name}`)
+    .filter((path) => readFileSync(path).includes("sk-from-the-environment"));
+  expect(holding).toEqual([]);
+  expect(gateway.output).not.toContain("sk-from-the-environment");
+});
+
+test("a custom provider reads its key from the environment, of which the agent's shell sees nothing", async () => {
+  const { site, gateway } = await serveSite({
+    provider: 'env_key = "PROVIDER_KEY"',
+    env: { PROVIDER_KEY: "private-provider", UNREMARKABLE: "private-plain" },
+    files: { ".turnkeeper/note": "private-data" },
+  });
+  site.script = toolsThenAnswer(
+    shell("env; cat /proc/*/environ"),
+    shell(`cat ${site.path(".turnkeeper/note")} ${site.path(".turnkeeper/codex/config.toml")} ${site.configFile}`),
+  );
+  await gateway.turn("s", "Look around");
+
+  expect(site.lastRequest.headers.authorization).toBe("Bearer private-provider");
+  const [environment, files] = site.lastRequest.toolOutputs;
+  expect(environment).toContain("PATH=");
+  expect(environment).not.toMatch(/private-|TURNKEEPER_/);
+  expect(files?.match(/Permission denied/g)).toHaveLength(3);
+});

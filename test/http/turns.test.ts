@@ -1,0 +1,120 @@
+import { expect, test } from "vitest";
+import { deferred } from "../../src/base/async.ts";
+import { say, shell, waitFor } from "../../src/demo/steps.ts";
+import { eventually, sessionPath } from "../support/gateway.ts";
+import { sharedGateway } from "../support/shared.ts";
+import { toolsThenAnswer } from "../support/site.ts";
+import { allEvents } from "../support/sse.ts";
+
+const shared = sharedGateway();
+
+test("a stream has the turn, its decisions, tool starts and deltas, then its end", async () => {
+  shared.site.script = toolsThenAnswer(say("Let me look.", "commentary"), shell("true"));
+  const response = await shared.gateway.fetch("POST", sessionPath("stream", "/turns"), {
+    body: { message: "Go" },
+    headers: { accept: "text/event-stream" },
+  });
+  expect(response.headers.get("content-type")).toBe("text/event-stream");
+  const events = await allEvents(response);
+
+  const names = events.map(({ event }) => event).filter((name) => name !== "delta");
+  expect(names).toEqual(["turn", "decision", "tool", "answer", "end"]);
+  const textOf = (phase: string) => events.map(({ data }) => (data.phase === phase ? data.text : "")).join("");
+  expect(textOf("commentary")).toBe("Let me look.");
+  expect(textOf("answer")).toBe("Done.");
+  expect(events.find(({ event }) => event === "decision")?.data).toMatchObject({ toolName: "exec", action: "allow" });
+  expect(events.at(-1)?.data).toMatchObject({ id: events[0]?.data.id, terminalReason: "completed", reply: "Done." });
+});
+
+test.for(["application/json", "text/event-stream"])(
+  "a caller of %s that hangs up does not lose the turn",
+  async (accept) => {
+    const { site, gateway } = shared;
+    const gate = deferred();
+    const hangUp = new AbortController();
+    site.script = () => {
+      hangUp.abort();
+      return [waitFor(gate.promise), say("Still here.")];
+    };
+    const options = { headers: { accept }, signal: hangUp.signal };
+    await expect(gateway.post(sessionPath(accept, "/turns"), { message: "Go" }, options)).rejects.toThrow("aborted");
+    const [turn] = await gateway.list(`/v1/turns?session=${accept}`);
+    expect(turn.status).toBe("running");
+    gate.resolve();
+    expect(await gateway.ended(turn)).toMatchObject({ terminalReason: "completed", reply: "Still here." });
+    expect(gateway.logs.filter(({ msg }) => msg === "fault")).toEqual([]);
+  },
+);
+
+test("an Idempotency-Key gives the same turn in its session, 409 for another message, and nothing elsewhere", async () => {
+  const { site, gateway } = shared;
+  site.script = () => [say("Once.")];
+  const before = site.requests.length;
+  const post = (session: string, message: string) =>
+    gateway.post(sessionPath(session, "/turns"), { message }, { headers: { "idempotency-key": "k" } });
+
+  const racing = await Promise.all([1, 2, 3].map(() => post("keyed", "Go")));
+  const answers = [...racing, await post("keyed", "Go")];
+  expect(answers.map(({ body }) => [body.id, body.reply])).toEqual(Array(4).fill([racing[0]?.body.id, "Once."]));
+  expect(site.requests.length - before).toBe(1);
+  expect(await post("keyed", "Stop")).toMatchObject({ status: 409, body: { error: { code: "idempotency_conflict" } } });
+  expect((await post("keyed-too", "Go")).body.id).not.toBe(racing[0]?.body.id);
+});
+
+test("respond-async answers 202 with where to look", async () => {
+  const headers = { prefer: "wait=1, respond-async" };
+  const answer = await shared.gateway.post(sessionPath("async", "/turns"), { message: "Go" }, { headers });
+  expect(answer).toMatchObject({ status: 202, body: { status: "queued", terminalReason: null, reply: null } });
+  expect(answer.headers.get("location")).toBe(`/v1/turns/${answer.body.id}`);
+  await shared.gateway.ended(answer.body);
+});
+
+test.for(["a/b?c#d%2F e+f", "line\u2028break\nnul\0 👩‍👩‍👧", "'; drop table turns; --", "import"])(
+  "the key and text %j round-trip",
+  async (text) => {
+    const { site, gateway } = shared;
+    site.script = ({ prompt }) => [say(prompt)];
+    expect(await gateway.turn(text, text)).toMatchObject({ session: text, message: text, reply: text });
+    expect(site.lastRequest.prompt).toBe(text);
+    expect((await gateway.messages(text)).map((entry) => entry.text)).toEqual([text, text]);
+    expect((await gateway.list("/v1/sessions")).map(({ key }) => key)).toContain(text);
+    expect((await gateway.get(sessionPath(text, "/messages"), { token: "wrong" })).status).toBe(401);
+  },
+);
+
+test("half of a surrogate pair becomes a replacement character", async () => {
+  shared.site.script = ({ prompt }) => [say(prompt)];
+  expect((await shared.gateway.turn("cut", "cut \ud83d")).reply).toBe("cut \ufffd");
+});
+
+test("a message at Codex's limit runs, and one character more gets 413", async () => {
+  const { site, gateway } = shared;
+  site.script = () => [say("Read it.")];
+  const atLimit = `${"x".repeat(1_048_575)}🙂`;
+  expect((await gateway.turn("long", atLimit)).reply).toBe("Read it.");
+  const refused = await gateway.post(sessionPath("long", "/turns"), { message: `${atLimit}x` });
+  expect(refused).toMatchObject({ status: 413, body: { error: { message: expect.stringContaining("1048576") } } });
+});
+
+test("logs carry the trace id, which continues the caller's, and no message text", async () => {
+  const { site, gateway } = shared;
+  site.script = toolsThenAnswer(shell("echo confidential"));
+  const traceId = "4bf92f3577b34da6a3ce929d0e0e4736";
+  const headers = { traceparent: `00-${traceId}-00f067aa0ba902b7-01` };
+  const { body } = await gateway.post(sessionPath("traced", "/turns"), { message: "confidential" }, { headers });
+  expect(body.traceId).toBe(traceId);
+  const line = await eventually(() =>
+    gateway.logs.find(({ msg, turnId }) => msg === "turn.ended" && turnId === body.id),
+  );
+  expect(line).toMatchObject({ trace_id: traceId, reason: "completed" });
+  expect(gateway.output).not.toContain("confidential");
+});
+
+test("lists page with a cursor to their end", async () => {
+  const { gateway } = shared;
+  for (const text of ["1", "2", "3"]) await gateway.addMessage("paged", "user", text);
+  const first = (await gateway.get(sessionPath("paged", "/messages?limit=2"))).body;
+  const second = (await gateway.get(sessionPath("paged", `/messages?limit=2&cursor=${first.next}`))).body;
+  expect([...first.data, ...second.data].map(({ text }) => text)).toEqual(["1", "2", "3"]);
+  expect(second.next).toBeNull();
+});

@@ -1,0 +1,62 @@
+import { readdirSync } from "node:fs";
+import Sqlite from "better-sqlite3";
+import { expect, test } from "vitest";
+import { hang, shell } from "../../src/demo/steps.ts";
+import { eventually, sessionPath } from "../support/gateway.ts";
+import { type Site, serveSite, toolsThenAnswer } from "../support/site.ts";
+
+function sessionsIn(site: Site, table: string) {
+  const store = new Sqlite(site.path(".turnkeeper/turnkeeper.db"));
+  const sessions = store
+    .prepare(`select distinct session from ${table} where session is not null order by 1`)
+    .pluck()
+    .all();
+  store.close();
+  return sessions;
+}
+
+test("events, audit rows and finished turns go after their own retention, and transcripts stay", async () => {
+  const { site, gateway } = await serveSite({ script: toolsThenAnswer(shell("true")) });
+  for (const days of ["1", "10", "40", "100"]) await gateway.turn(days, "Go");
+  await gateway.stop();
+  const store = new Sqlite(site.path(".turnkeeper/turnkeeper.db"));
+  for (const [table, column] of [
+    ["events", "at"],
+    ["audit", "at"],
+    ["turns", "ended_at"],
+  ]) {
+    store.exec(`update ${table} set ${column} = ${column} - session * 86400000 where session is not null`);
+  }
+  store.close();
+
+  await site.serve();
+  await expect
+    .poll(() => ["events", "turns", "audit", "entries"].map((table) => sessionsIn(site, table)))
+    .toEqual([["1"], ["1", "10"], ["1", "10", "40"], ["1", "10", "100", "40"]]);
+});
+
+test("deleting a session deletes its rows and every Codex thread that it had, and no other's", async () => {
+  const { site, gateway } = await serveSite({ script: toolsThenAnswer(shell("true")) });
+  const rollouts = () =>
+    readdirSync(site.path(".turnkeeper/codex/sessions"), { recursive: true }).filter((name) =>
+      String(name).endsWith(".jsonl"),
+    );
+  await gateway.turn("kept", "Go");
+  const kept = rollouts();
+  await gateway.turn("doomed", "Go");
+  await gateway.post(sessionPath("doomed", "/rebind"));
+  site.script = () => [hang()];
+  const running = await gateway.submit("doomed", "Again");
+  await eventually(() => site.lastRequest.prompt.endsWith("Again"));
+  expect(rollouts()).toHaveLength(3);
+  expect((await gateway.request("DELETE", sessionPath("doomed"))).status).toBe(409);
+
+  await gateway.abort(running);
+  expect((await gateway.request("DELETE", sessionPath("doomed"))).status).toBe(204);
+  await expect.poll(rollouts).toEqual(kept);
+  expect((await gateway.get(sessionPath("doomed"))).status).toBe(404);
+  await gateway.stop();
+  for (const table of ["entries", "turns", "audit", "threads", "events"]) {
+    expect({ table, sessions: sessionsIn(site, table) }).toEqual({ table, sessions: ["kept"] });
+  }
+});
