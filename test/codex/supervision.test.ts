@@ -5,7 +5,7 @@ import { hang, say } from "../../src/demo/steps.ts";
 import { eventually } from "../support/gateway.ts";
 import { isAlive } from "../support/processes.ts";
 import { proxiedSite } from "../support/proxy.ts";
-import { Site, serveSite } from "../support/site.ts";
+import { conversationOf, Site, serveSite } from "../support/site.ts";
 
 test("when Codex dies, its turn ends as codex_exited and the session resumes its thread in the next one", async () => {
   const { site, gateway } = await serveSite();
@@ -23,12 +23,7 @@ test("when Codex dies, its turn ends as codex_exited and the session resumes its
 
   site.script = () => [say("Back.")];
   expect(await gateway.turn("s", "third")).toMatchObject({ reply: "Back.", binding: { decision: "resume" } });
-  expect(site.lastRequest.messages.slice(-4).map(({ text }) => text)).toEqual([
-    "first",
-    "Answer 1.",
-    "second",
-    "third",
-  ]);
+  expect(conversationOf(site.lastRequest)).toEqual(["first", "Answer 1.", "second", "third"]);
 });
 
 test("a Codex that stops answering is replaced", async () => {

@@ -30,6 +30,13 @@ export function toolsThenAnswer(...steps: Step[]): Script {
   return ({ toolOutputs }) => (toolOutputs.length === 0 ? steps : [say("Done.")]);
 }
 
+/** The texts of the user and assistant messages in a request, without the context that Codex adds. */
+export function conversationOf({ messages }: ModelRequest) {
+  return messages
+    .filter(({ role, text }) => role !== "developer" && !/^(<environment_context>|# AGENTS.md)/.test(text))
+    .map(({ text }) => text);
+}
+
 export class Site {
   // Not under /tmp, which the sandbox leaves writable and in which Codex will not keep its helpers.
   readonly dir = mkdtempSync("/var/tmp/turnkeeper-test-");

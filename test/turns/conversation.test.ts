@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { callTool, shell } from "../../src/demo/steps.ts";
-import { serveSite, toolsThenAnswer } from "../support/site.ts";
+import { conversationOf, serveSite, toolsThenAnswer } from "../support/site.ts";
 
 test("a turn after a restart resumes the thread, which holds the first exchange once", async () => {
   const { site, gateway } = await serveSite();
@@ -23,14 +23,7 @@ test("a turn after a restart resumes the thread, which holds the first exchange 
   const restarted = await site.serve();
   const second = await restarted.turn("agent:main:discord:42", "Second question");
   expect(second).toMatchObject({ reply: "Answer 2.", binding: { decision: "resume" }, usage: { totalTokens: 15 } });
-  const conversation = site.lastRequest.messages.filter(
-    ({ text }) => /question|Answer \d/.test(text) && text.length < 99,
-  );
-  expect(conversation).toEqual([
-    { role: "user", text: "First question" },
-    { role: "assistant", text: "Answer 1." },
-    { role: "user", text: "Second question" },
-  ]);
+  expect(conversationOf(site.lastRequest)).toEqual(["First question", "Answer 1.", "Second question"]);
   expect(await restarted.messages("agent:main:discord:42")).toMatchObject([
     { seq: 1, role: "user", text: "First question", turnId: first.id },
     { seq: 2, role: "assistant", text: "Answer 1.", turnId: first.id },
