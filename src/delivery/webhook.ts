@@ -1,0 +1,79 @@
+import http, { type IncomingMessage, type RequestOptions } from "node:http";
+import https from "node:https";
+import { urlToHttpOptions } from "node:url";
+import { codeOf, messageOf, SetupError } from "../base/errors.ts";
+import { VERSION } from "../base/version.ts";
+import type { Config } from "../config/schema.ts";
+import type { Parcel } from "../store/outbox.ts";
+import { readKeys, signedHeaders } from "./signature.ts";
+
+export type WebhookConfig = NonNullable<Config["delivery"]["webhook"]>;
+
+export interface Answer {
+  /** Null if the receiver took the delivery. It is logged, so it holds nothing of the URL's path or of any body. */
+  error: string | null;
+  status?: number;
+  retryAfterMs?: number;
+}
+
+/** The receiver. Node's own client follows no redirect, and sends a URL's user and password as Basic credentials. */
+export class Webhook {
+  readonly #keys: Buffer[];
+  readonly #target: RequestOptions;
+  readonly #client: typeof http | typeof https;
+  readonly #agent: http.Agent;
+
+  constructor(
+    private readonly config: WebhookConfig,
+    env: NodeJS.ProcessEnv,
+  ) {
+    this.#keys = readKeys(env, config.secretEnv);
+    this.#target = parseTarget(config.url);
+    this.#client = this.#target.protocol === "https:" ? https : http;
+    // Below the five seconds after which common servers close an idle connection.
+    this.#agent = new this.#client.Agent({ keepAlive: true, timeout: 4000 });
+  }
+
+  /** One attempt. It never rejects. */
+  send({ id, body }: Parcel): Promise<Answer> {
+    const { timeoutMs } = this.config;
+    const headers = {
+      "content-type": "application/json",
+      "user-agent": `turnkeeper/${VERSION}`,
+      ...signedHeaders(this.#keys, id, body),
+    };
+    return new Promise((resolve) => {
+      const request = this.#client.request({ ...this.#target, method: "POST", headers, agent: this.#agent });
+      // The status is the whole answer, but the deadline also ends a body that never does.
+      const deadline = setTimeout(() => request.destroy(new Error(`No answer within ${timeoutMs} ms`)), timeoutMs);
+      request.on("response", (response) => resolve(readAnswer(response.resume())));
+      request.on("error", (error) => resolve({ error: codeOf(error) ?? messageOf(error) }));
+      request.on("close", () => {
+        clearTimeout(deadline);
+        resolve({ error: "The connection closed" });
+      });
+      request.end(body);
+    });
+  }
+
+  /** Fails every attempt that is under way. */
+  hangUp(): void {
+    this.#agent.destroy();
+  }
+}
+
+function parseTarget(url: string): RequestOptions {
+  try {
+    return urlToHttpOptions(new URL(url));
+  } catch {
+    throw new SetupError("delivery.webhook.url: write a % in the user or password as %25.");
+  }
+}
+
+function readAnswer({ statusCode: status = 0, headers }: IncomingMessage): Answer {
+  if (status >= 200 && status < 300) return { error: null, status };
+  const error = status >= 300 && status < 400 ? `HTTP ${status}: redirects are not followed` : `HTTP ${status}`;
+  const retryAfter = headers["retry-after"] ?? "";
+  const retryAfterMs = /^\d+$/.test(retryAfter) ? Number(retryAfter) * 1000 : Date.parse(retryAfter) - Date.now();
+  return { error, status, retryAfterMs: retryAfterMs || 0 };
+}
