@@ -31,6 +31,8 @@ export interface EventFields {
     promptError: string | null;
     usage: Usage;
     model: string | null;
+    /** Users' text, which leaves only with `telemetry.captureContent`. */
+    exchange: { message: string; reply: string | null };
     durationMs: number;
   };
   "turn.unasked": { threadId: string };

@@ -9,6 +9,8 @@ import { PULSE_ENV, readStderrLine } from "./pulse.ts";
 export interface Launch {
   /** The whole argv; the bundled Codex if left out. */
   command?: string[];
+  /** Added to the bundled Codex's argv. */
+  flags?: string[];
   home: string;
   env: NodeJS.ProcessEnv;
 }
@@ -32,7 +34,7 @@ export class CodexProcess {
   #linesRead = 0;
 
   constructor(launch: Launch, listener: ProcessListener) {
-    const [program = "", ...args] = launch.command ?? bundledCommand(launch.env);
+    const [program = "", ...args] = launch.command ?? bundledCommand(launch);
     const inherited = Object.entries(launch.env).filter(([name]) => !name.startsWith("TURNKEEPER_"));
     const env = { ...Object.fromEntries(inherited), ...PULSE_ENV, CODEX_HOME: launch.home };
     this.#child = spawn(program, args, { env, detached: true });
@@ -104,8 +106,8 @@ export class CodexProcess {
   }
 }
 
-function bundledCommand(env: NodeJS.ProcessEnv): string[] {
+function bundledCommand({ env, flags = [] }: Launch): string[] {
   // Otherwise signing in would write the key to auth.json, over any login that is there.
   const keyInMemory = env.OPENAI_API_KEY ? ["-c", 'cli_auth_credentials_store="ephemeral"'] : [];
-  return [bundledCodex(), "app-server", ...keyInMemory];
+  return [bundledCodex(), "app-server", ...keyInMemory, ...flags];
 }

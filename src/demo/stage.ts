@@ -28,7 +28,11 @@ export class Stage {
   /** Aborts the turn as soon as its first tool call is decided. */
   async cutOff(turn: Turn): Promise<Turn> {
     const decided = deferred();
-    const ended = this.gateway.intake.ended(turn.id, this.signal, ({ type }) => type === "decision" && decided.resolve());
+    const ended = this.gateway.intake.ended(
+      turn.id,
+      this.signal,
+      ({ type }) => type === "decision" && decided.resolve(),
+    );
     await Promise.race([decided.promise, ended]);
     return this.gateway.intake.abort(turn.id, this.signal);
   }

@@ -1,5 +1,6 @@
 import { Binder } from "../binding/binder.ts";
 import type { AppServer } from "../codex/app-server.ts";
+import { spanExport } from "../codex/span-export.ts";
 import { Supervisor } from "../codex/supervisor.ts";
 import type { Config } from "../config/schema.ts";
 import type { Emit } from "../events.ts";
@@ -43,7 +44,8 @@ export function startEngine(options: EngineOptions): Engine {
     return switchboard;
   };
   const sandbox = [...config.agents.values()].some((agent) => agent.sandbox !== "danger-full-access");
-  const codex = new Supervisor({ ...config.codex, env, sandbox, emit });
+  const launch = config.telemetry.codexSpans ? spanExport(env, config.codex.home) : { env };
+  const codex = new Supervisor({ ...config.codex, ...launch, sandbox, emit });
   codex.start(switchboardOf);
 
   const runner = { ...options, binder, codex, switchboardOf, tools };
