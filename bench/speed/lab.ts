@@ -1,0 +1,81 @@
+// What both sides of every comparison share: one scripted model, one collector, one scratch folder.
+import { once } from "node:events";
+import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { createServer } from "node:http";
+import type { AddressInfo } from "node:net";
+import { join } from "node:path";
+import type { ModelRequest } from "../../src/demo/model-request.ts";
+import { startScriptedModel } from "../../src/demo/scripted-model.ts";
+import { type Step, say, shell } from "../../src/demo/steps.ts";
+
+export const BURST = 24;
+export const ANSWER = "Done.";
+
+export type Prompt = "text" | "shell" | "burst";
+
+/** Either side of a comparison. A turn that does not end with the scripted answer throws. */
+export interface Subject {
+  turn(session: string, prompt: Prompt): Promise<void>;
+  stop(): Promise<void>;
+}
+
+export interface Folder {
+  root: string;
+  workspace: string;
+  codexHome: string;
+  env: NodeJS.ProcessEnv;
+}
+
+export interface Lab {
+  collectorUrl: string;
+  spanBytes(): number;
+  folder(): Folder;
+  close(): Promise<void>;
+}
+
+export async function openLab(): Promise<Lab> {
+  const scratch = mkdtempSync("/var/tmp/turnkeeper-bench-");
+  const model = await startScriptedModel(script);
+  let spanBytes = 0;
+  const collector = createServer((request, response) => {
+    request.on("data", (chunk: Buffer) => {
+      spanBytes += chunk.length;
+    });
+    request.on("end", () => response.end());
+  });
+  await once(collector.listen(0, "127.0.0.1"), "listening");
+
+  return {
+    collectorUrl: `http://127.0.0.1:${(collector.address() as AddressInfo).port}`,
+    spanBytes: () => spanBytes,
+    folder(): Folder {
+      const root = mkdtempSync(join(scratch, "side-"));
+      const [workspace, codexHome, home] = [
+        join(root, "workspace"),
+        join(root, ".turnkeeper/codex"),
+        join(root, "home"),
+      ];
+      for (const path of [join(workspace, "memory"), codexHome, home]) mkdirSync(path, { recursive: true });
+      for (const name of ["AGENTS.md", "MEMORY.md"]) writeFileSync(join(workspace, name), "Be brief.\n");
+      writeFileSync(join(codexHome, "config.toml"), model.codexConfig);
+      // With an empty home, no shell profile adds the same time to both sides and flatters the ratio.
+      return { root, workspace, codexHome, env: { PATH: process.env.PATH, HOME: home } };
+    },
+    async close(): Promise<void> {
+      collector.close().closeAllConnections();
+      await model.close();
+      rmSync(scratch, { recursive: true, force: true, maxRetries: 10 });
+    },
+  };
+}
+
+function script({ prompt, toolOutputs }: ModelRequest): Step[] {
+  const calls = prompt.endsWith("shell") ? 1 : prompt.endsWith("burst") ? BURST : 0;
+  if (toolOutputs.length < calls) return Array.from({ length: calls }, () => shell("echo ran"));
+  const failed = toolOutputs.find((output) => !/^ran$/m.test(output));
+  return [say(failed === undefined ? ANSWER : `A command did not run: ${failed}`)];
+}
+
+export function expectAnswer(reply: unknown, detail: unknown): void {
+  if (reply !== ANSWER) throw new Error(`A turn went wrong: ${JSON.stringify(detail)}`);
+}

@@ -1,0 +1,45 @@
+// npm run bench [-- GROUP…]. It reports, and never fails on a figure: a timed test would fail on a busy machine.
+import { availableParallelism, cpus, totalmem } from "node:os";
+import { footprint } from "./footprint.ts";
+import { hooks } from "./hooks.ts";
+import { type Lab, openLab } from "./lab.ts";
+import type { Row } from "./sampling.ts";
+import { scale } from "./scale.ts";
+import { busySessions, warmTurns } from "./turns.ts";
+
+const GROUPS = new Map<string, (lab: Lab) => Promise<Row[]>>([
+  ["turns", warmTurns],
+  ["hooks", hooks],
+  ["busy", busySessions],
+  ["footprint", footprint],
+  ["scale", scale],
+]);
+
+function format({ measure, unit, value, yardstick, target }: Row): string {
+  const amount = (number: number): string => `${number.toFixed(1)} ${unit}`;
+  const figure = yardstick === undefined ? value : value / yardstick;
+  const [bound, met] =
+    "atMost" in target
+      ? [`at most ${target.atMost}`, figure <= target.atMost]
+      : [`at least ${target.atLeast}`, figure >= target.atLeast];
+  const comparison =
+    yardstick === undefined ? ["", "", `${bound} ${unit}`] : [amount(yardstick), `${figure.toFixed(2)}×`, `${bound}×`];
+  return `| ${[measure, amount(value), ...comparison, met ? "met" : "missed"].join(" | ")} |`;
+}
+
+const names = process.argv.length > 2 ? process.argv.slice(2) : [...GROUPS.keys()];
+const unknown = names.find((name) => !GROUPS.has(name));
+if (unknown !== undefined) {
+  console.error(`There is no group "${unknown}". There is: ${[...GROUPS.keys()].join(", ")}.`);
+  process.exit(2);
+}
+
+const memory = `${Math.round(totalmem() / 2 ** 30)} GiB`;
+console.log(`${availableParallelism()} cores (${cpus()[0]?.model}), ${memory}, Node ${process.version}. Medians.\n`);
+console.log("| Measure | Turnkeeper | Yardstick | Ratio | Target | |\n|---|---|---|---|---|---|");
+const lab = await openLab();
+try {
+  for (const name of names) for (const row of (await GROUPS.get(name)?.(lab)) ?? []) console.log(format(row));
+} finally {
+  await lab.close();
+}

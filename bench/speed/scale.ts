@@ -1,0 +1,59 @@
+import { join } from "node:path";
+import Sqlite from "better-sqlite3";
+import type { Folder, Lab } from "./lab.ts";
+import type { Row } from "./sampling.ts";
+import { startTurnkeeper, type Turnkeeper } from "./turnkeeper.ts";
+import { compareTurns } from "./turns.ts";
+
+const SIZE = 100_000;
+
+export async function scale(lab: Lab): Promise<Row[]> {
+  const againstEmpty = async (full: Turnkeeper): Promise<{ value: number; yardstick: number }> => {
+    const empty = await startTurnkeeper(lab, lab.folder());
+    const times = await compareTurns(full, empty, "text", () => "measured");
+    await Promise.all([full.stop(), empty.stop()]);
+    return times;
+  };
+  const entries = await againstEmpty(await withLongSession(lab));
+  const sessions = await againstEmpty(await withManySessions(lab));
+  const target = { atMost: 1.2 };
+  return [
+    { measure: "A turn in a session of 100,000 entries, against an empty one", unit: "ms", ...entries, target },
+    { measure: "A turn in a store of 100,000 sessions, against an empty one", unit: "ms", ...sessions, target },
+  ];
+}
+
+async function withLongSession(lab: Lab): Promise<Turnkeeper> {
+  const gateway = await startTurnkeeper(lab, lab.folder());
+  const lines = Array.from({ length: SIZE }, (_, index) =>
+    JSON.stringify({ role: index % 2 === 0 ? "user" : "assistant", text: `Message ${index} of a long conversation.` }),
+  );
+  const { imported } = await gateway.call("POST", "/v1/sessions/measured/import", lines.join("\n"));
+  if (imported !== SIZE) throw new Error(`Only ${imported} entries were imported.`);
+  return gateway;
+}
+
+async function withManySessions(lab: Lab): Promise<Turnkeeper> {
+  const folder = lab.folder();
+  const first = await startTurnkeeper(lab, folder);
+  await first.turn("original", "shell");
+  await first.stop();
+  multiplySession(folder);
+  return startTurnkeeper(lab, folder);
+}
+
+/** Copies every row that one real turn left, under new names: running that many turns would take hours. */
+function multiplySession({ root }: Folder): void {
+  const store = new Sqlite(join(root, ".turnkeeper/turnkeeper.db"));
+  for (const table of ["sessions", "entries", "threads", "turns", "audit", "events"]) {
+    const columns = (store.pragma(`table_info(${table})`) as { name: string; type: string; pk: number }[])
+      .filter(({ type, pk }) => !(pk && type.toLowerCase() === "integer"))
+      .map(({ name }) => name);
+    const values = columns.map((name) => (["key", "session", "id", "turn_id"].includes(name) ? `${name} || n` : name));
+    store.exec(`
+      with recursive copies(n) as (select 2 union all select n + 1 from copies where n < ${SIZE})
+      insert into ${table} (${columns}) select ${values} from copies, ${table}
+      where ${table === "sessions" ? "key" : "session"} = 'original'`);
+  }
+  store.close();
+}

@@ -1,0 +1,61 @@
+// The built gateway, in its own process and behind its HTTP API, with enforcement and tracing on.
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { writeFileSync } from "node:fs";
+import { type IncomingMessage, request } from "node:http";
+import { join, resolve } from "node:path";
+import { json } from "node:stream/consumers";
+import { deferred } from "../../src/base/async.ts";
+import { onLines } from "../../src/base/lines.ts";
+import { expectAnswer, type Folder, type Lab, type Prompt, type Subject } from "./lab.ts";
+
+const TOKEN = "bench";
+
+export interface Turnkeeper extends Subject {
+  pid: number;
+  call(method: string, path: string, body?: string): Promise<Record<string, unknown>>;
+}
+
+/** Returns once /readyz says that it is ready. */
+export async function startTurnkeeper(lab: Lab, { root, env }: Folder, settings: object = {}): Promise<Turnkeeper> {
+  const rules = [{ id: "no-push", action: "deny", command: ["git", "push"] }];
+  const config = join(root, "turnkeeper.yaml");
+  writeFileSync(config, JSON.stringify({ listen: { port: 0 }, policy: { firewall: { rules } }, ...settings }));
+  const profile = process.env.BENCH_PROFILE ? ["--cpu-prof", `--cpu-prof-dir=${process.env.BENCH_PROFILE}`] : [];
+  const gateway = spawn(process.execPath, [...profile, resolve("dist/cli/main.js"), "serve", "--config", config], {
+    env: { ...env, TURNKEEPER_TOKEN: TOKEN, OTEL_EXPORTER_OTLP_ENDPOINT: lab.collectorUrl },
+    stdio: ["ignore", "pipe", "inherit"],
+  });
+  const exited = once(gateway, "exit");
+  const listening = deferred<string>();
+  const codexReady = deferred();
+  onLines(gateway.stdout, (line) => {
+    if (line.includes('"msg":"listening"')) listening.resolve(JSON.parse(line).url);
+    if (line.includes('"msg":"codex.ready"')) codexReady.resolve();
+    if (line.includes('"msg":"codex.down"')) codexReady.reject(new Error(line));
+  });
+  void exited.then(() => listening.reject(new Error("The gateway exited.")));
+  const [url] = await Promise.all([listening.promise, codexReady.promise]);
+
+  const call = async (method: string, path: string, body?: string): Promise<Record<string, unknown>> => {
+    const sent = request(url + path, { method, headers: { authorization: `Bearer ${TOKEN}` } }).end(body);
+    const [response] = (await once(sent, "response")) as [IncomingMessage];
+    const answer = (await json(response)) as Record<string, unknown>;
+    if (response.statusCode !== 200) throw new Error(`${method} ${path}: ${JSON.stringify(answer)}`);
+    return answer;
+  };
+  await call("GET", "/readyz");
+
+  return {
+    pid: gateway.pid ?? 0,
+    call,
+    async turn(session: string, message: Prompt): Promise<void> {
+      const turn = await call("POST", `/v1/sessions/${session}/turns`, JSON.stringify({ message }));
+      expectAnswer(turn.reply, turn);
+    },
+    async stop(): Promise<void> {
+      gateway.kill("SIGTERM");
+      await exited;
+    },
+  };
+}
