@@ -5,8 +5,17 @@ import type { BindingStore, LockedSession } from "../store/bindings.ts";
 import type { Claim } from "../store/claims.ts";
 import type { Entry } from "../transcript/entry.ts";
 import type { BindingSummary } from "../turn/turn.ts";
-import { type BoundThread, decide, type Retirement, type Ruling, rotate, type ThreadIdentity } from "./decide.ts";
-import { excerpt, frame, NOTHING, roomBeside } from "./quote.ts";
+import {
+  type BoundThread,
+  decide,
+  isUnbound,
+  type Retirement,
+  type Ruling,
+  rotate,
+  type Situation,
+  type ThreadIdentity,
+} from "./decide.ts";
+import { excerpt, frame, roomBeside } from "./quote.ts";
 
 /** A ruling, carried out. Without a thread the turn is rejected. */
 export interface Binding extends Ruling, BindingSummary {
@@ -30,17 +39,19 @@ export class Binder {
     const entries: Entry[] = [];
     const binding = await store.check(claim, async (session): Promise<Binding> => {
       const thread = await session.thread();
-      const unseen = thread && !thread.retired ? keeping(entries, session.conversation(thread)) : undefined;
-      const { lines, whole } = unseen ? await excerpt(unseen, this.#room(claim)) : NOTHING;
-      const missed = !whole ? "over_bound" : lines.length > 0 ? "within_bound" : "none";
-      const ruling = decide({ thread, ranElsewhere: session.ranElsewhere, wanted, missed, onStale: config.onStale });
+      const unseen = thread && !isUnbound(thread) ? keeping(entries, session.conversation(thread)) : [];
+      const quoted = await excerpt(unseen, this.#room(claim));
+      const missed = !quoted.whole ? "over_bound" : quoted.lines.length > 0 ? "within_bound" : "none";
+      const elsewhere = await stateElsewhere(session);
+      const ruling = decide({ thread, missed, elsewhere, wanted, onStale: config.onStale });
 
       if (ruling.decision === "reject") return { ...ruling, projected: 0, omitted: 0, input: claim.message };
       if (thread && ruling.retire) await session.retire(thread, ruling.retire);
       if (!thread || ruling.decision === "fresh" || ruling.decision === "rotate") {
         return this.#startThread(session, claim, wanted, ruling, null);
       }
-      const kept = { ...ruling, thread, projected: lines.length, omitted: 0, input: frame(claim.message, lines, 0) };
+      const input = frame(claim.message, quoted, 0);
+      const kept = { ...ruling, thread, projected: quoted.lines.length, omitted: 0, input };
       await session.admit(thread, kept);
       return kept;
     });
@@ -65,16 +76,11 @@ export class Binder {
     ruling: Ruling,
     retired: Retirement | null,
   ): Promise<Binding> {
-    const { lines, whole } = await excerpt(session.conversation(), this.#room(claim));
-    const omitted = whole ? 0 : (await session.conversationSize()) - lines.length;
+    const history = await excerpt(session.conversation(), this.#room(claim));
+    const projected = history.lines.length;
+    const omitted = history.whole ? 0 : (await session.conversationSize()) - projected;
     const thread = await session.createThread(wanted, retired);
-    const binding = {
-      ...ruling,
-      thread,
-      projected: lines.length,
-      omitted,
-      input: frame(claim.message, lines, omitted),
-    };
+    const binding = { ...ruling, thread, projected, omitted, input: frame(claim.message, history, omitted) };
     await session.admit(thread, binding);
     return binding;
   }
@@ -91,9 +97,10 @@ export class Binder {
         missed,
         maxChars,
       });
-      const { lines, whole } = await excerpt([{ role: "context", text }], maxChars);
-      if (!whole) throw new Error(`assembleContext gave more than the ${maxChars} characters that there is room for.`);
-      return { ...projection, input: frame(claim.message, lines, 0) };
+      const context = await excerpt([{ role: "context", text }], maxChars);
+      if (!context.whole)
+        throw new Error(`assembleContext gave more than the ${maxChars} characters that there is room for.`);
+      return { ...projection, input: frame(claim.message, context, 0) };
     } catch (error) {
       reportFault(this.options.emit, "assembling context; the missed entries are projected instead", claim.turn)(error);
       return { ...projection, decision: "project", reason: "engine_failed" };
@@ -103,6 +110,14 @@ export class Binder {
   #room(claim: Claim): number {
     return roomBeside(claim.message, this.options.config.maxContextChars);
   }
+}
+
+async function stateElsewhere(session: LockedSession): Promise<Situation["elsewhere"]> {
+  if (session.otherReplica === null) return undefined;
+  const thread = await session.thread(session.otherReplica);
+  if (!thread || isUnbound(thread)) return "up_to_date";
+  const { done } = await session.conversation(thread).next();
+  return done ? "up_to_date" : "stale";
 }
 
 async function* keeping<T>(kept: T[], source: AsyncIterable<T>): AsyncGenerator<T> {

@@ -12,10 +12,11 @@ export type Retirement =
   | "failing"
   | "agent_changed"
   | "instructions_changed"
+  | "moved"
   | "missed_entries"
   | "over_bound";
 
-export type BindingReason = Retirement | "no_thread" | "moved" | "up_to_date" | "engine_failed";
+export type BindingReason = Retirement | "no_thread" | "up_to_date" | "engine_failed";
 
 export type StaleStrategy = "project" | "rotate" | "engine" | "reject";
 
@@ -29,8 +30,9 @@ export interface ThreadIdentity {
 export interface BoundThread extends ThreadIdentity {
   id: number;
   codexId: string | null;
-  /** It has every conversation entry up to here, and its own echoes beyond. */
-  seenSeq: number;
+  /** It was sent every conversation entry up to here, and has its own echoes beyond. */
+  sentSeq: number;
+  /** Codex has not confirmed the last input, so nobody knows whether the thread has it. */
   awaitsReceipt: boolean;
   /** How many turns in a row have failed in a way that a new thread might cure. */
   failures: number;
@@ -38,11 +40,13 @@ export interface BoundThread extends ThreadIdentity {
 }
 
 export interface Situation {
+  /** This replica's newest thread for the session. */
   thread: BoundThread | undefined;
-  ranElsewhere: boolean;
-  wanted: ThreadIdentity;
-  /** The conversation entries that the thread has not seen. */
+  /** The conversation entries that it has not seen; none once it is unbound. */
   missed: "none" | "within_bound" | "over_bound";
+  /** The state of another replica's thread, if the session's last turn ran there. */
+  elsewhere: "up_to_date" | "stale" | undefined;
+  wanted: ThreadIdentity;
   onStale: StaleStrategy;
 }
 
@@ -57,18 +61,29 @@ export interface Ruling {
 // After one failure for length Codex compacts by itself. A second shows that this did not help.
 const MAX_FAILURES = 2;
 
-export function decide({ thread, ranElsewhere, wanted, missed, onStale }: Situation): Ruling {
+export function decide({ thread, missed, elsewhere, wanted, onStale }: Situation): Ruling {
+  const behind = missed !== "none";
+  // Only a rebind or a reset lifts a rejection, so it comes before every other reason to leave the thread. Turns that
+  // another replica ran are no cause for one: the thread that ran last is judged.
+  if (onStale === "reject" && (elsewhere ? elsewhere === "stale" : behind)) {
+    return { decision: "reject", reason: "missed_entries", stale: true };
+  }
   if (!thread || thread.retired === "reset") {
-    if (ranElsewhere) return { decision: "rotate", reason: "moved", stale: false };
+    if (elsewhere) return { decision: "rotate", reason: "moved", stale: elsewhere === "stale" };
     return { decision: "fresh", reason: thread ? "reset" : "no_thread", stale: false };
   }
   const flaw = flawOf(thread, wanted);
-  if (flaw) return rotate(flaw, flaw === "edited");
-  if (missed === "none") return { decision: "resume", reason: "up_to_date", stale: false };
-  if (onStale === "reject") return { decision: "reject", reason: "missed_entries", stale: true };
+  if (flaw) return rotate(flaw, behind || flaw === "edited");
+  if (!behind) return { decision: "resume", reason: "up_to_date", stale: false };
   if (missed === "over_bound") return rotate("over_bound", true);
   if (onStale === "rotate") return rotate("missed_entries", true);
+  if (onStale === "reject") return rotate("moved", true);
   return { decision: onStale, reason: "missed_entries", stale: true };
+}
+
+/** A caller has parted the session from this thread, which therefore misses nothing. */
+export function isUnbound({ retired }: BoundThread): boolean {
+  return retired === "rebind" || retired === "reset";
 }
 
 export function rotate(reason: Retirement, stale: boolean): Ruling {

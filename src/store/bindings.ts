@@ -36,11 +36,13 @@ export class BindingStore {
     await this.database.db.updateTable("threads").set({ codex_id: codexId }).where("id", "=", threadId).execute();
   }
 
+  /** Nobody waits for this write, so it names its own input: arriving late, it must not vouch for the next turn's. */
   async recordReceipt(claim: Claim, threadId: number): Promise<void> {
     await this.database.db
       .updateTable("threads")
       .set((eb) => ({ seen_seq: eb.fn.coalesce("sent_seq", "seen_seq"), sent_seq: null }))
       .where("id", "=", threadId)
+      .where("sent_seq", "=", (eb) => eb.selectFrom("turns").select("prompt_seq").where("turns.id", "=", claim.turn.id))
       .where(leaseHolds(this.database, claim.fence))
       .execute();
   }
@@ -55,26 +57,27 @@ export class LockedSession {
     private readonly replica: string,
   ) {}
 
-  /** This replica's newest thread for the session. */
-  async thread(): Promise<BoundThread | undefined> {
+  /** A replica's newest thread for the session. */
+  async thread(replica: string = this.replica): Promise<BoundThread | undefined> {
     const row = await this.transaction
       .selectFrom("threads")
       .selectAll()
       .where("session", "=", this.session.key)
-      .where("replica", "=", this.replica)
+      .where("replica", "=", replica)
       .orderBy("id", "desc")
       .limit(1)
       .executeTakeFirst();
     return row && toBoundThread(row);
   }
 
-  get ranElsewhere(): boolean {
-    return this.session.replica !== null && this.session.replica !== this.replica;
+  /** The replica that ran the session's last turn, unless this one did. */
+  get otherReplica(): string | null {
+    return this.session.replica === this.replica ? null : this.session.replica;
   }
 
-  /** The conversation since the last reset, newest first; with `thread`, only what that thread has not seen. */
+  /** The conversation since the last reset, newest first; with `thread`, only what that thread was never sent. */
   async *conversation(thread?: BoundThread): AsyncGenerator<Entry> {
-    let query = this.#history().where("seq", ">", Math.max(this.session.reset_seq, thread?.seenSeq ?? 0));
+    let query = this.#history().where("seq", ">", Math.max(this.session.reset_seq, thread?.sentSeq ?? 0));
     if (thread) query = query.where((eb) => eb("echo_of", "is", null).or("echo_of", "!=", thread.id));
     // Pages start small, because one entry can be a megabyte and most checks need none.
     for (let before = this.#promptSeq, size = 8; ; size = Math.min(size * 2, 256)) {
@@ -161,5 +164,6 @@ async function retireThread(transaction: Queries, id: number, retired: Retiremen
 function toBoundThread(row: Selectable<ThreadsTable>): BoundThread {
   const { id, agent, fingerprint, failures, retired } = row;
   const awaitsReceipt = row.sent_seq !== null;
-  return { id, codexId: row.codex_id, agent, fingerprint, seenSeq: row.seen_seq, awaitsReceipt, failures, retired };
+  const sentSeq = row.sent_seq ?? row.seen_seq;
+  return { id, codexId: row.codex_id, agent, fingerprint, sentSeq, awaitsReceipt, failures, retired };
 }

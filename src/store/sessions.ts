@@ -70,7 +70,7 @@ export class SessionStore {
       .selectFrom("entries")
       .where("session", "=", key)
       .where("conversation", "=", 1)
-      .where("seq", ">", thread.sent_seq ?? thread.seen_seq);
+      .where("seq", ">", Math.max(row.reset_seq, thread.sent_seq ?? thread.seen_seq));
     const echoes = await later.select("seq").where("echo_of", "=", thread.id).orderBy("seq").execute();
     const { size } = await later.select(({ fn }) => fn.countAll<number>().as("size")).executeTakeFirstOrThrow();
     const { codex_id: id, agent, replica, seen_seq: seenSeq, retired } = thread;
@@ -87,7 +87,8 @@ export class SessionStore {
       const session = await lockSession(transaction, key);
       const retire = transaction.updateTable("threads").set({ retired: reason }).where("session", "=", key);
       if (reason === "rebind") {
-        await retire.where("retired", "is", null).execute();
+        // A rebind replaces any other reason, which under `reject` would not lift the rejection.
+        await retire.where((eb) => eb("retired", "is", null).or("retired", "!=", "reset")).execute();
         return;
       }
       await retire.execute();
