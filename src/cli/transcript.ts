@@ -1,8 +1,64 @@
-import { SetupError } from "../base/errors.ts";
+// Both commands open the store themselves, so they work whether or not a gateway is running.
+import { open } from "node:fs/promises";
+import { pipeline } from "node:stream/promises";
+import { codeOf, messageOf, SetupError } from "../base/errors.ts";
 import type { Config } from "../config/schema.ts";
+import { openStore, type Store } from "../store/store.ts";
+import { exportLines } from "../transcript/export.ts";
+import { Import, type ImportRequest } from "../transcript/import.ts";
+import { MAX_SESSION_KEY_CHARS } from "../turn/turn.ts";
 
-export async function importTranscript(_config: Config): Promise<number> {
-  throw new SetupError("This command is not available yet.");
+interface Options {
+  session: string;
+  dryRun?: boolean;
 }
 
-export const exportTranscript = importTranscript;
+export async function importTranscript(config: Config, options: Options, file: string): Promise<number> {
+  const { session, dryRun = false } = options;
+  if (session.length === 0 || session.length > MAX_SESSION_KEY_CHARS) {
+    throw new SetupError(`A session key has 1 to ${MAX_SESSION_KEY_CHARS} characters.`);
+  }
+  const source = file === "-" ? { chunks: process.stdin } : await openFile(file);
+  return withStore(config, async (store) => {
+    const job = new Import(store, config.limits, { ...source, session, dryRun });
+    try {
+      await job.run();
+      await print(job.report());
+    } finally {
+      job.close();
+    }
+  });
+}
+
+export function exportTranscript(config: Config, { session }: Options): Promise<number> {
+  return withStore(config, async (store) => print(await exportLines(store.transcript, session)));
+}
+
+async function openFile(file: string): Promise<Pick<ImportRequest, "chunks" | "size">> {
+  const handle = await open(file).catch((error) => {
+    throw new SetupError(`Cannot read ${file}: ${messageOf(error)}`);
+  });
+  const stats = await handle.stat();
+  if (stats.isDirectory()) throw new SetupError(`Cannot read ${file}: it is a folder.`);
+  return { chunks: handle.createReadStream(), size: stats.size };
+}
+
+async function withStore(config: Config, work: (store: Store) => Promise<void>): Promise<number> {
+  const store = await openStore(config);
+  try {
+    await work(store);
+    return 0;
+  } catch (error) {
+    if (!store.isOutage(error)) throw error;
+    throw new SetupError(`The store cannot serve now: ${messageOf(error)}. It is safe to run the command again.`);
+  } finally {
+    await store.close();
+  }
+}
+
+async function print(pieces: AsyncIterable<string>): Promise<void> {
+  await pipeline(pieces, process.stdout, { end: false }).catch((error) => {
+    // `| head` has read all that it wants.
+    if (codeOf(error) !== "EPIPE") throw error;
+  });
+}

@@ -1,16 +1,14 @@
 // The two writes that every change to a session is built from.
 import type { Selectable } from "kysely";
-import { isConversation, type NewEntry } from "../transcript/entry.ts";
+import { isConversation, type PortableEntry } from "../transcript/entry.ts";
 import type { Queries } from "./database.ts";
 import type { SessionsTable } from "./tables.ts";
 
 export type SessionRow = Selectable<SessionsTable>;
 
-export interface EntryToAppend extends NewEntry {
+export interface EntryToAppend extends PortableEntry {
   /** The thread that wrote it. */
   echoOf?: number | null;
-  /** It belongs to a turn that began before the last reset. */
-  beforeReset?: boolean;
 }
 
 // Far below either database's limit on bound values.

@@ -1,12 +1,17 @@
+import { setImmediate as nextTurnOfLoop } from "node:timers/promises";
 import type { Selectable } from "kysely";
 import { Refusal } from "../base/errors.ts";
-import type { Entry, NewEntry } from "../transcript/entry.ts";
+import { type Entry, isConversation, type NewEntry, type PortableEntry } from "../transcript/entry.ts";
 import type { Database, Queries } from "./database.ts";
+import { rememberRemoved } from "./imports.ts";
 import { isoTime, type Page, type PageRequest, readPage } from "./page.ts";
 import { appendEntries, lockSession, type SessionRow } from "./session-rows.ts";
 import type { EntriesTable } from "./tables.ts";
 
 type EntryRow = Selectable<EntriesTable>;
+
+const PAGE_ROWS = 500;
+const PAGE_BYTES = 2 ** 20;
 
 export interface PostedEntry extends Omit<Entry, "seq"> {
   /** Null for the echo of a prompt that is not in the transcript. */
@@ -20,6 +25,12 @@ export class TranscriptStore {
 
   list(session: string, page: PageRequest): Promise<Page<Entry>> {
     return readPage(this.database.db.selectFrom("entries").selectAll().where("session", "=", session), page, toEntry);
+  }
+
+  /** The whole transcript as it is now, oldest first, in pages of bounded size. */
+  async read(key: string): Promise<AsyncGenerator<PortableEntry[]> | undefined> {
+    const session = await this.database.db.selectFrom("sessions").selectAll().where("key", "=", key).executeTakeFirst();
+    return session && this.#pages(session);
   }
 
   post(key: string, entry: NewEntry): Promise<PostedEntry> {
@@ -41,7 +52,7 @@ export class TranscriptStore {
           .where("session", "=", key)
           .where("seq", "=", seq)
           .execute();
-        await retireThreadsHolding(transaction, session, row);
+        await withdraw(transaction, session, row);
       }
       return toEntry({ ...row, text });
     });
@@ -50,7 +61,7 @@ export class TranscriptStore {
   delete(key: string, seq: number): Promise<void> {
     return this.#change(key, seq, async (transaction, session, row) => {
       await transaction.deleteFrom("entries").where("session", "=", key).where("seq", "=", seq).execute();
-      await retireThreadsHolding(transaction, session, row);
+      await withdraw(transaction, session, row);
       if (!isInHistory(session, row)) return;
       await transaction
         .updateTable("sessions")
@@ -58,6 +69,28 @@ export class TranscriptStore {
         .where("key", "=", key)
         .execute();
     });
+  }
+
+  async *#pages(session: SessionRow): AsyncGenerator<PortableEntry[]> {
+    const entries = this.database.db.selectFrom("entries").where("session", "=", session.key).orderBy("seq");
+    for (let after = 0; ; ) {
+      const rest = entries.where("seq", ">", after);
+      const sizes = await rest
+        .select(({ fn }) => ["seq", fn<number>("octet_length", ["text"]).as("bytes")])
+        .where("seq", "<=", session.last_seq)
+        .limit(PAGE_ROWS)
+        .execute();
+      if (sizes.length === 0) return;
+      let room = PAGE_BYTES;
+      for (const { seq, bytes } of sizes) {
+        if (room > 0) after = seq;
+        room -= bytes;
+      }
+      const rows = await rest.selectAll().where("seq", "<=", after).execute();
+      yield rows.map((row) => toPortableEntry(session, row));
+      // SQLite answers without ever giving the event loop a turn.
+      await nextTurnOfLoop();
+    }
   }
 
   #change<T>(
@@ -105,7 +138,9 @@ async function findEcho(
   return entry ?? ((JSON.parse(turn.assistant_texts) as string[]).some(repeats) ? { seq: null } : undefined);
 }
 
-async function retireThreadsHolding(transaction: Queries, session: SessionRow, row: EntryRow): Promise<void> {
+/** Keeps an entry's old text from the model: no thread that holds it is used again, and no import brings it back. */
+async function withdraw(transaction: Queries, session: SessionRow, row: EntryRow): Promise<void> {
+  await rememberRemoved(transaction, row);
   if (!isInHistory(session, row)) return;
   await transaction
     .updateTable("threads")
@@ -118,6 +153,11 @@ async function retireThreadsHolding(transaction: Queries, session: SessionRow, r
 
 function isInHistory(session: SessionRow, row: EntryRow): boolean {
   return row.conversation === 1 && row.seq > session.reset_seq;
+}
+
+function toPortableEntry(session: SessionRow, row: EntryRow): PortableEntry {
+  const { role, text, author, timestamp, turn_id: turnId } = row;
+  return { role, text, author, timestamp, turnId, beforeReset: isConversation(role) && !isInHistory(session, row) };
 }
 
 export function toEntry({ seq, role, text, author, timestamp, turn_id }: EntryRow): Entry {

@@ -1,6 +1,11 @@
 export const ROLES = ["user", "assistant", "tool", "system"] as const;
 export type Role = (typeof ROLES)[number];
 
+export const MAX_AUTHOR_CHARS = 256;
+export const MAX_TURN_ID_CHARS = 128;
+/** The end of the year 9999. */
+export const MAX_EPOCH_MS = 253_402_300_799_999;
+
 export interface NewEntry {
   role: Role;
   text: string;
@@ -8,6 +13,12 @@ export interface NewEntry {
   /** Epoch milliseconds. It is shown, and decides nothing. */
   timestamp?: number;
   turnId?: string | null;
+}
+
+/** An entry as a file carries it from one session to another. */
+export interface PortableEntry extends NewEntry {
+  /** A reset has put it out of the model's sight. */
+  beforeReset?: boolean;
 }
 
 export interface Entry {

@@ -1,5 +1,5 @@
 import { createRoute, z } from "@hono/zod-openapi";
-import { ROLES } from "../../transcript/entry.ts";
+import { MAX_AUTHOR_CHARS, MAX_EPOCH_MS, MAX_TURN_ID_CHARS, ROLES } from "../../transcript/entry.ts";
 import { needs } from "../access.ts";
 import {
   type Api,
@@ -13,10 +13,6 @@ import {
   sessionParams,
   userText,
 } from "../api.ts";
-
-const MAX_AUTHOR_CHARS = 256;
-// The end of the year 9999.
-const MAX_EPOCH_MS = 253_402_300_799_999;
 
 const entrySchema = z
   .object({
@@ -56,7 +52,7 @@ const postMessage = createRoute({
         timestamp: z
           .union([instant, z.int().min(0).max(MAX_EPOCH_MS)], "expected ISO 8601 with an offset, or epoch milliseconds")
           .optional(),
-        turnId: userText.max(128).nullish(),
+        turnId: userText.max(MAX_TURN_ID_CHARS).nullish(),
       }),
     ),
   },

@@ -1,0 +1,8 @@
+import { hash } from "node:crypto";
+import type { NewEntry } from "./entry.ts";
+
+/** The same for the same message, however a file spells its JSON. `context` tells apart those that have no time. */
+export function digestOf({ role, author, timestamp, text }: NewEntry, context = ""): string {
+  const fields = JSON.stringify([role, author ?? null, timestamp ?? context, text]);
+  return hash("sha256", fields, "base64url").slice(0, 22);
+}
