@@ -1,4 +1,5 @@
 import { deferred, ignore, unlessAborted, within } from "../base/async.ts";
+import type { RelayView } from "../relay/relays.ts";
 import type { TurnUpdate } from "../turn/turn.ts";
 
 export interface Topics {
@@ -10,6 +11,9 @@ export interface Topics {
   feed: null;
   /** A session was deleted, and left threads to delete. */
   orphans: null;
+  /** Every replica is asked to answer on `relays:ID` with its relays. */
+  relays: string;
+  [question: `relays:${string}`]: { replica: string; relays: RelayView[] };
   [turn: `ended:${string}`]: null;
   [turn: `update:${string}`]: TurnUpdate;
   [approval: `approval:${string}`]: null;
@@ -56,6 +60,10 @@ export class Bus {
     } finally {
       unsubscribe();
     }
+  }
+
+  protected get topics(): Topic[] {
+    return [...this.#listeners.keys()];
   }
 
   protected deliver(topic: Topic, message: unknown): void {

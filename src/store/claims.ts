@@ -1,4 +1,4 @@
-import { type Expression, type ExpressionBuilder, type SqlBool, sql } from "kysely";
+import { type Expression, type ExpressionBuilder, type SelectQueryBuilder, type SqlBool, sql } from "kysely";
 import type { TurnRef } from "../turn/turn.ts";
 import type { Database, Queries } from "./database.ts";
 import { LeaseLostError, leaseHolds } from "./leases.ts";
@@ -12,6 +12,7 @@ export interface Claim {
   replica: string;
   fence: number;
   queuedAt: number;
+  abortRequested: boolean;
 }
 
 export interface ClaimRequest {
@@ -20,24 +21,34 @@ export interface ClaimRequest {
   limit: number;
   /** Leaves every other session's turns to another gateway. */
   onlySession?: string;
+  /** Takes nothing while another replica offers to run turns. */
+  lastResort?: boolean;
 }
+
+const CLAIMED = ["id", "session", "agent", "trace", "message", "created_at", "abort_requested"] as const;
 
 export class ClaimStore {
   constructor(private readonly database: Database) {}
 
   /** Takes the oldest turns that are first in their session's lane. */
-  async claim({ replica, fence, limit, onlySession }: ClaimRequest): Promise<Claim[]> {
-    const { db, dialect } = this.database;
+  async claim({ replica, fence, limit, onlySession, lastResort }: ClaimRequest): Promise<Claim[]> {
+    const { db, now, shared } = this.database;
     let next = db
       .selectFrom("turns")
       .select("turns.seq")
       .where("turns.status", "=", "queued")
       .where(isFirstInLane)
-      .where((eb) => eb.not(this.#isBetterPlaced(eb, replica)))
       .orderBy("turns.seq")
       .limit(limit);
     if (onlySession !== undefined) next = next.where("turns.session", "=", onlySession);
-    if (dialect === "postgres") next = next.forUpdate().skipLocked();
+    if (shared) {
+      next = next
+        .where((eb) =>
+          eb.not(lastResort ? eb.exists(this.#otherOffers(eb, replica)) : this.#isBetterPlaced(eb, replica)),
+        )
+        .forUpdate()
+        .skipLocked();
+    }
     const rows = await db
       // Materialized, so that the limit and the row locks apply once whatever the plan.
       .with(
@@ -45,18 +56,23 @@ export class ClaimStore {
         () => next,
       )
       .updateTable("turns")
-      .set({ status: "running", fence, started_at: Date.now() })
+      .set({ status: "running", fence, started_at: now })
       .where("seq", "in", (eb) => eb.selectFrom("next").select("next.seq"))
       .where(leaseHolds(this.database, fence))
-      .returning(["id", "session", "agent", "trace", "message", "created_at"])
+      .returning(CLAIMED)
       .execute();
-    return rows.map((row) => ({
-      turn: toTurnRef(row),
-      message: row.message,
-      replica,
-      fence,
-      queuedAt: row.created_at,
-    }));
+    return rows.map((row) => toClaim(row, replica, fence));
+  }
+
+  /** The lease's running turns but for `known`: those of a claim that was committed, and whose answer was lost. */
+  async strays(replica: string, fence: number, known: string[]): Promise<Claim[]> {
+    let query = this.database.db
+      .selectFrom("turns")
+      .select(CLAIMED)
+      .where("status", "=", "running")
+      .where("fence", "=", fence);
+    if (known.length > 0) query = query.where("id", "not in", known);
+    return (await query.execute()).map((row) => toClaim(row, replica, fence));
   }
 
   /** The turns that run under a lease, and whether a caller wants each stopped. */
@@ -84,17 +100,28 @@ export class ClaimStore {
   /** Whether another replica holds the session's thread, is alive, and has room. */
   #isBetterPlaced(eb: ExpressionBuilder<Tables, "turns">, replica: string): Expression<SqlBool> {
     const load = sql<number>`(select count(*) from turns busy where busy.status = 'running' and busy.fence = leases.fence)`;
+    const holder = sql<string>`(select replica from sessions where sessions.key = turns.session)`;
     return eb.exists(
-      eb
-        .selectFrom("sessions")
-        .innerJoin("leases", "leases.replica", "sessions.replica")
-        .select("leases.fence")
-        .whereRef("sessions.key", "=", "turns.session")
-        .where("leases.replica", "!=", replica)
-        .where("leases.expires_at", ">", this.database.now)
-        .where("leases.capacity", ">", load),
+      this.#otherOffers(eb, replica).where("leases.replica", "=", holder).where("leases.capacity", ">", load),
     );
   }
+
+  #otherOffers(
+    eb: ExpressionBuilder<Tables, "turns">,
+    replica: string,
+  ): SelectQueryBuilder<Tables, "turns" | "leases", object> {
+    return eb
+      .selectFrom("leases")
+      .select("leases.fence")
+      .where("leases.replica", "!=", replica)
+      .where("leases.expires_at", ">", this.database.now)
+      .where("leases.capacity", ">", 0);
+  }
+}
+
+function toClaim(row: Pick<TurnRow, (typeof CLAIMED)[number]>, replica: string, fence: number): Claim {
+  const { message, created_at: queuedAt } = row;
+  return { turn: toTurnRef(row), message, replica, fence, queuedAt, abortRequested: row.abort_requested === 1 };
 }
 
 function isFirstInLane(eb: ExpressionBuilder<Tables, "turns">): Expression<SqlBool> {

@@ -1,5 +1,4 @@
 // Every way in which a turn's words and its ending reach the store. Each is one transaction with its delivery.
-import { sql } from "kysely";
 import {
   ABORTED,
   type BindingSummary,
@@ -11,7 +10,7 @@ import {
 import { settleThread, type ThreadOutcome } from "./bindings.ts";
 import { type Claim, readClaimed } from "./claims.ts";
 import type { Database, Queries } from "./database.ts";
-import { LeaseLostError, leaseHolds } from "./leases.ts";
+import { commitUnderLease, LeaseLostError, leaseHolds } from "./leases.ts";
 import type { OutboxStore } from "./outbox.ts";
 import { appendEntries, lockSession, type SessionRow } from "./session-rows.ts";
 import { type StoredTurn, type TurnRow, toStoredTurn } from "./turn-rows.ts";
@@ -30,11 +29,14 @@ export class EndingStore {
     private readonly outbox: OutboxStore,
   ) {}
 
+  /** Can be called again after a failure: an ending that was committed after all is given, and not stored twice. */
   async finish(claim: Claim, outcome: Outcome): Promise<StoredTurn> {
     const ended = await this.#inSession(claim.turn.session, async (transaction, session) => {
       const row = await readClaimed(this.database, transaction, claim);
-      return this.#end(transaction, session, row, outcome);
-    });
+      const stored = await this.#end(transaction, session, row, outcome);
+      await commitUnderLease(this.database, transaction, claim.fence);
+      return stored;
+    }).catch((error) => (error instanceof LeaseLostError ? this.#endedUnder(claim) : Promise.reject(error)));
     if (!ended) throw new LeaseLostError();
     return this.#announce(ended);
   }
@@ -59,18 +61,29 @@ export class EndingStore {
 
   /** Ends, one by one, the running turns whose lease has passed. */
   async *recover(): AsyncGenerator<StoredTurn> {
-    const orphans = await this.database.db
+    const { db, now, shared } = this.database;
+    // A lease that only reads as passed may have a renewal about to commit. One that is deleted cannot come back.
+    if (shared) await db.deleteFrom("leases").where("expires_at", "<=", now).execute();
+    const orphans = await db
       .selectFrom("turns")
       .select(["id", "session"])
       .where("status", "=", "running")
-      .where((eb) => eb.not(leaseHolds(this.database, sql.ref<number>("turns.fence"))))
+      .where("fence", "not in", (eb) => eb.selectFrom("leases").select("leases.fence"))
       .execute();
     for (const { id, session: key } of orphans) {
       const ended = await this.#inSession(key, async (transaction, session) => {
-        const row = await transaction.selectFrom("turns").selectAll().where("id", "=", id).executeTakeFirst();
-        if (row?.status !== "running") return undefined;
-        // Nothing shows that Codex had written its own answer down before it died.
-        const thread: ThreadOutcome = { input: "unknown", lostWords: row.assistant_texts !== "[]" };
+        const row = await transaction
+          .updateTable("turns")
+          .set({ fence: null })
+          .where("id", "=", id)
+          .where("status", "=", "running")
+          .returningAll()
+          .executeTakeFirst();
+        if (!row) return undefined;
+        // Nothing shows that Codex had written its own answer down before it died. And the Codex of a replica
+        // that is only frozen or cut off goes on, to an answer that the transcript will never hold.
+        const lostWords = shared !== undefined || row.assistant_texts !== "[]";
+        const thread: ThreadOutcome = { input: "unknown", lostWords };
         return this.#end(transaction, session, row, { ...GATEWAY_RESTARTED, thread });
       });
       if (ended) yield this.#announce(ended);
@@ -89,6 +102,7 @@ export class EndingStore {
       if (!row) throw new LeaseLostError();
       await appendWords(transaction, session, row, text);
       await this.outbox.add(transaction, toStoredTurn(row), { type: "turn.message", text });
+      await commitUnderLease(this.database, transaction, fence);
     });
     this.database.bus.publish(`update:${turn.id}`, { type: "message", text });
     this.outbox.announce();
@@ -104,7 +118,7 @@ export class EndingStore {
       .updateTable("turns")
       .set({
         status: "ended",
-        ended_at: Date.now(),
+        ended_at: this.database.now,
         terminal_reason: outcome.reason,
         prompt_error: outcome.promptError,
         binding_decision: outcome.binding?.decision,
@@ -125,6 +139,17 @@ export class EndingStore {
     if (row.thread_id !== null && outcome.thread) await settleThread(transaction, row.thread_id, outcome.thread);
     await this.outbox.add(transaction, ended, { type: "turn.ended" });
     return ended;
+  }
+
+  async #endedUnder({ turn, fence }: Claim): Promise<StoredTurn | undefined> {
+    const row = await this.database.db
+      .selectFrom("turns")
+      .selectAll()
+      .where("id", "=", turn.id)
+      .where("status", "=", "ended")
+      .where("fence", "=", fence)
+      .executeTakeFirst();
+    return row && toStoredTurn(row);
   }
 
   #announce(ended: StoredTurn): StoredTurn {

@@ -1,5 +1,6 @@
 import { type Expression, expressionBuilder, type SqlBool, sql } from "kysely";
-import type { Database } from "./database.ts";
+import { SetupError } from "../base/errors.ts";
+import type { Database, Queries } from "./database.ts";
 import type { Tables } from "./tables.ts";
 
 /** Thrown by a write whose lease has passed: the turn belongs to whoever recovers it. */
@@ -9,18 +10,45 @@ export class LeaseLostError extends Error {
   }
 }
 
+export class ReplicaInUseError extends SetupError {
+  constructor(replica: string) {
+    super(
+      `Another running gateway is replica ${replica}, so this dataDir is a copy of that one's. ` +
+        "Give each replica its own dataDir, empty at first.",
+    );
+  }
+}
+
+export const RENEW_MS = 2000;
+/** A process that has not renewed its lease for this long is taken for gone, by the next one on its dataDir. */
+export const SILENT_MS = 3 * RENEW_MS;
+
 /** A lease is a replica's right to run turns. Its fence is a number that no other lease ever has. */
 export class LeaseStore {
-  constructor(private readonly database: Database) {}
+  readonly #db: Queries;
 
-  /** Also revokes the replica's earlier leases: the lock on its dataDir shows that their process is gone. */
-  acquire(replica: string, capacity: number): Promise<number> {
-    const { db, now } = this.database;
-    return db.transaction().execute(async (transaction) => {
-      await transaction
+  constructor(private readonly database: Database) {
+    this.#db = database.shared?.leaseDb ?? database.db;
+  }
+
+  get leaseMs(): number {
+    return this.database.leaseMs;
+  }
+
+  /**
+   * Also revokes the replica's earlier leases. The lock on its dataDir shows that their process is gone, unless
+   * that runs on a copy of the dataDir: so on a shared database, only `givenUp` and silent leases are revoked.
+   */
+  acquire(replica: string, capacity: number, givenUp?: number): Promise<number> {
+    return this.#db.transaction().execute(async (transaction) => {
+      await this.database.exclude(transaction, `replica ${replica}`);
+      const revoked = await transaction
         .deleteFrom("leases")
-        .where((eb) => eb("replica", "=", replica).or("expires_at", "<=", now))
+        .where("replica", "=", replica)
+        .returning(["fence", sql<number>`${this.#expiry()} - expires_at`.as("silentMs")])
         .execute();
+      const inUse = revoked.some(({ fence, silentMs }) => fence !== givenUp && silentMs < SILENT_MS);
+      if (inUse && this.database.shared) throw new ReplicaInUseError(replica);
       const { fence } = await transaction
         .insertInto("leases")
         .values({ replica, capacity, expires_at: this.#expiry() })
@@ -32,7 +60,7 @@ export class LeaseStore {
 
   /** False once the lease has passed. It never comes back. */
   async renew(fence: number, capacity: number): Promise<boolean> {
-    const { numUpdatedRows } = await this.database.db
+    const { numUpdatedRows } = await this.#db
       .updateTable("leases")
       .set({ capacity, expires_at: this.#expiry() })
       .where("fence", "=", fence)
@@ -42,7 +70,14 @@ export class LeaseStore {
   }
 
   async release(fence: number): Promise<void> {
-    await this.database.db.deleteFrom("leases").where("fence", "=", fence).execute();
+    await this.#db.deleteFrom("leases").where("fence", "=", fence).execute();
+  }
+
+  /** The replicas that hold a lease now. */
+  async replicas(): Promise<string[]> {
+    const { db, now } = this.database;
+    const rows = await db.selectFrom("leases").select("replica").where("expires_at", ">", now).execute();
+    return rows.map(({ replica }) => replica);
   }
 
   #expiry(): Expression<number> {
@@ -55,4 +90,9 @@ export function leaseHolds({ now }: Database, fence: number | Expression<number>
   return eb.exists(
     eb.selectFrom("leases").select("leases.fence").where("leases.fence", "=", fence).where("expires_at", ">", now),
   );
+}
+
+/** The last step of a transaction that has checked its lease, which could still pass before the commit. */
+export async function commitUnderLease({ shared }: Database, transaction: Queries, fence: number): Promise<void> {
+  if (shared && !(await shared.limitToLease(transaction, fence))) throw new LeaseLostError();
 }

@@ -10,7 +10,7 @@ function migrations(dialect: Dialect): Record<string, Migration> {
   };
 }
 
-export async function migrate({ db, dialect }: Database): Promise<void> {
+export async function migrate({ db, dialect }: Pick<Database, "db" | "dialect">): Promise<void> {
   const provider = { getMigrations: async () => migrations(dialect) };
   const { error } = await new Migrator({ db, provider }).migrateToLatest();
   if (!error) return;

@@ -66,6 +66,7 @@ export interface TurnsTable {
   trace: Json;
   status: TurnStatus;
   abort_requested: Generated<Flag>;
+  /** The lease that the turn ran under. Recovery clears it. */
   fence: number | null;
   thread_id: number | null;
   prompt_seq: number | null;
@@ -86,7 +87,7 @@ export interface TurnsTable {
 export interface LeasesTable {
   fence: Generated<number>;
   replica: string;
-  /** How many turns the replica will run at once; 0 while it drains. */
+  /** How many turns the replica will run at once; 0 while it drains or its Codex is down. */
   capacity: number;
   expires_at: number;
 }

@@ -37,6 +37,7 @@ export class Lanes {
   readonly #sweeping = new Coalesced(() => this.#sweep().catch(this.#report("recovering turns")));
   readonly #cleanups: (() => void)[] = [];
   #closed = false;
+  #mayHaveStrays = false;
 
   constructor(private readonly options: LanesOptions) {}
 
@@ -52,8 +53,10 @@ export class Lanes {
       () => clearInterval(timer),
       store.bus.subscribe("queue", () => void this.#claiming.request()),
       store.bus.subscribe("abort", (id) => {
+        const abort = (): void => this.#lanes.get(id)?.stop.abort(ABORTED);
+        abort();
         // The turn may be in a claim that has not come back yet.
-        void this.#claiming.idle().then(() => this.#lanes.get(id)?.stop.abort(ABORTED));
+        void this.#claiming.idle().then(abort);
       }),
       lease.onLost((fence) => {
         for (const { claim, stop } of this.#lanes.values()) if (claim.fence === fence) stop.abort(GATEWAY_RESTARTED);
@@ -82,25 +85,40 @@ export class Lanes {
   async #claim(): Promise<void> {
     const { store, lease, onlySession } = this.options;
     const { replica, fence, capacity } = lease;
+    // A turn of a lost lease may still be stopping, on the very thread that its session's next turn would use.
+    if (fence === undefined || [...this.#lanes.values()].some(({ claim }) => claim.fence !== fence)) return;
+    if (this.#mayHaveStrays) {
+      this.#mayHaveStrays = false;
+      // Asked here, where no claim is under way, so that no turn is opened twice.
+      for (const claim of await store.claims.strays(replica, fence, [...this.#lanes.keys()])) this.#open(claim);
+    }
     const limit = capacity - this.#lanes.size;
-    if (limit <= 0 || fence === undefined) return;
-    for (const claim of await store.claims.claim({ replica, fence, limit, onlySession })) this.#open(claim);
+    if (limit <= 0) return;
+    // If no replica has a Codex, callers are told so, and not left waiting.
+    const lastResort = lease.offer === 0 && onlySession === undefined;
+    for (const claim of await store.claims.claim({ replica, fence, limit, onlySession, lastResort })) this.#open(claim);
   }
 
   async #sweep(): Promise<void> {
     const { store, lease, emit } = this.options;
+    if (lease.problem !== undefined) return;
     for await (const ended of store.endings.recover()) emitEnded(emit, ended);
     await store.approvals.denyOrphans();
     if (lease.fence !== undefined) {
       for (const { id, abortRequested } of await store.claims.held(lease.fence)) {
-        if (abortRequested) this.#lanes.get(id)?.stop.abort(ABORTED);
+        const lane = this.#lanes.get(id);
+        if (!lane) this.#mayHaveStrays = true;
+        else if (abortRequested) lane.stop.abort(ABORTED);
       }
     }
-    await this.#claiming.request();
+    // Not awaited: a busy gateway may never stop claiming, and the next sweep must not wait for that.
+    void this.#claiming.request();
   }
 
   #open(claim: Claim): void {
     const stop = new AbortController();
+    if (claim.abortRequested) stop.abort(ABORTED);
+    if (claim.fence !== this.options.lease.fence) stop.abort(GATEWAY_RESTARTED);
     this.options.emit({ type: "turn.started", turn: claim.turn, durationMs: Date.now() - claim.queuedAt });
     const done = this.#see(claim, stop.signal).then(() => {
       this.#lanes.delete(claim.turn.id);
@@ -111,11 +129,8 @@ export class Lanes {
 
   /** Sees the turn through to a stored ending. The lane is held for as long as the store refuses that. */
   async #see(claim: Claim, stop: AbortSignal): Promise<void> {
-    const { store, run, emit } = this.options;
-    const result = await run(claim, stop).catch((error): RunResult => {
-      reportFault(emit, "running a turn", claim.turn)(error);
-      return { reason: "startup_failed", promptError: `The gateway could not run the turn: ${messageOf(error)}` };
-    });
+    const { store, emit } = this.options;
+    const result = await this.#run(claim, stop);
     for (let attempt = 0; !this.#closed; attempt++) {
       try {
         emitEnded(emit, await store.endings.finish(claim, result), result.model);
@@ -125,6 +140,24 @@ export class Lanes {
         if (attempt === 0) reportFault(emit, "storing a turn's ending; trying until it works", claim.turn)(error);
         await sleep(STORE_RETRY_MS);
       }
+    }
+  }
+
+  /** A run throws only before Codex has its input, so one that an outage of the store has stopped can begin again. */
+  async #run(claim: Claim, stop: AbortSignal): Promise<RunResult> {
+    const { store, run, emit } = this.options;
+    for (;;) {
+      try {
+        return await run(claim, stop);
+      } catch (error) {
+        if (error instanceof LeaseLostError) return GATEWAY_RESTARTED;
+        if (!store.isOutage(error)) {
+          reportFault(emit, "running a turn", claim.turn)(error);
+          return { reason: "startup_failed", promptError: `The gateway could not run the turn: ${messageOf(error)}` };
+        }
+      }
+      await sleep(STORE_RETRY_MS);
+      if (stop.aborted) return stop.reason;
     }
   }
 

@@ -1,8 +1,9 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { Coalesced } from "../base/coalesce.ts";
 import { messageOf } from "../base/errors.ts";
-import type { LeaseStore } from "../store/leases.ts";
+import { type LeaseStore, RENEW_MS, ReplicaInUseError, SILENT_MS } from "../store/leases.ts";
 
-const RENEW_MS = 2000;
+const RETRY_MS = 500;
 
 /** This gateway's lease, kept alive. Its renewal is also the probe of whether the store takes writes. */
 export class Lease {
@@ -13,6 +14,10 @@ export class Lease {
   readonly #listeners = new Set<(fence: number) => void>();
   readonly #renewing = new Coalesced(() => this.#renew());
   #timer: NodeJS.Timeout | undefined;
+  #givenUp: number | undefined;
+  /** When the last renewal that worked was sent. The store's lease lasts at least `leaseMs` from then. */
+  #renewedAt = 0;
+  #canRun = (): boolean => true;
 
   constructor(
     private readonly store: LeaseStore,
@@ -20,9 +25,25 @@ export class Lease {
     public capacity: number,
   ) {}
 
+  /** How many turns the other replicas are told that this one will run. */
+  get offer(): number {
+    return this.#canRun() ? this.capacity : 0;
+  }
+
+  offerWhile(canRun: () => boolean): void {
+    this.#canRun = canRun;
+  }
+
+  /** After a crash on a shared store, this waits until the old lease is seen to be silent. */
   async start(): Promise<void> {
-    this.fence = await this.store.acquire(this.replica, this.capacity);
-    this.#timer = setInterval(() => void this.#renewing.request(), RENEW_MS).unref();
+    const deadline = performance.now() + SILENT_MS + RENEW_MS;
+    while (this.fence === undefined) {
+      const isLastTry = performance.now() > deadline;
+      await this.#acquire().catch((error) =>
+        error instanceof ReplicaInUseError && !isLastTry ? sleep(RETRY_MS) : Promise.reject(error),
+      );
+    }
+    this.#timer = setInterval(() => this.#tick(), RENEW_MS).unref();
   }
 
   /** Returns the function that stops listening. */
@@ -43,17 +64,38 @@ export class Lease {
     if (this.fence !== undefined) await this.store.release(this.fence);
   }
 
+  // A replica that is cut off hears of no loss. It stops its turns by its own clock, before another can take them.
+  #tick(): void {
+    if (performance.now() + RENEW_MS - this.#renewedAt >= this.store.leaseMs) this.#giveUp();
+    void this.#renewing.request();
+  }
+
   async #renew(): Promise<void> {
     try {
-      const { fence } = this;
-      if (fence !== undefined && !(await this.store.renew(fence, this.capacity))) {
-        this.fence = undefined;
-        for (const listener of this.#listeners) listener(fence);
+      if (this.fence !== undefined) {
+        const sentAt = performance.now();
+        if (await this.store.renew(this.fence, this.offer)) this.#renewedAt = sentAt;
+        else this.#giveUp();
       }
-      this.fence ??= await this.store.acquire(this.replica, this.capacity);
+      if (this.fence === undefined) await this.#acquire();
       this.problem = undefined;
     } catch (error) {
       this.problem = `The store cannot be written: ${messageOf(error)}`;
     }
+  }
+
+  async #acquire(): Promise<void> {
+    const sentAt = performance.now();
+    this.fence = await this.store.acquire(this.replica, this.offer, this.#givenUp);
+    this.#renewedAt = sentAt;
+  }
+
+  #giveUp(): void {
+    const { fence } = this;
+    if (fence === undefined) return;
+    this.fence = undefined;
+    this.#givenUp = fence;
+    this.problem ??= "This gateway's lease on the store has passed.";
+    for (const listener of this.#listeners) listener(fence);
   }
 }

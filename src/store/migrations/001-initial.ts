@@ -89,7 +89,7 @@ export async function createSchema(db: Kysely<unknown>, dialect: Dialect): Promi
     create table leases (
       fence ${serial},
       replica text not null,
-      capacity integer not null,
+      capacity bigint not null,
       expires_at bigint not null
     );
 
