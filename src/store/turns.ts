@@ -1,5 +1,7 @@
 import { Refusal } from "../base/errors.ts";
+import { type Chat, joinPrompts } from "../transcript/chat.ts";
 import type { Turn, TurnRef, TurnStatus } from "../turn/turn.ts";
+import { absorbChat } from "./chats.ts";
 import type { Database, Queries } from "./database.ts";
 import { type Page, type PageRequest, readPage } from "./page.ts";
 import { lockSession } from "./session-rows.ts";
@@ -7,6 +9,8 @@ import { type StoredTurn, toStoredTurn, toTurn } from "./turn-rows.ts";
 
 export interface NewTurn extends TurnRef {
   message: string;
+  /** The conversation that `message` ends. What is new in it is stored with the turn, and what is not is left out. */
+  chat?: Chat;
   channel?: unknown;
   idempotencyKey?: string;
 }
@@ -28,7 +32,7 @@ export class TurnStore {
   async enqueue(turn: NewTurn, limits: QueueLimits): Promise<StoredTurn> {
     const row = await this.database.db.transaction().execute(async (transaction) => {
       // Under the session's lock, its turns are numbered in the order in which they commit.
-      await lockSession(transaction, turn.session);
+      const session = await lockSession(transaction, turn.session);
       if (turn.idempotencyKey !== undefined) {
         const earlier = await transaction
           .selectFrom("turns")
@@ -36,7 +40,7 @@ export class TurnStore {
           .where("session", "=", turn.session)
           .where("idempotency_key", "=", turn.idempotencyKey)
           .executeTakeFirst();
-        if (earlier?.message === turn.message && earlier.agent === turn.agent) return earlier;
+        if (earlier?.agent === turn.agent && asksAgain(turn, earlier.message)) return earlier;
         if (earlier) {
           throw new Refusal(
             "idempotency_conflict",
@@ -45,13 +49,14 @@ export class TurnStore {
         }
       }
       await refuseIfFull(transaction, turn.session, limits);
+      const message = turn.chat ? await absorbChat(transaction, session, turn.chat) : turn.message;
       return transaction
         .insertInto("turns")
         .values({
           id: turn.id,
           session: turn.session,
           agent: turn.agent,
-          message: turn.message,
+          message,
           channel: turn.channel === undefined ? null : JSON.stringify(turn.channel),
           idempotency_key: turn.idempotencyKey ?? null,
           trace: JSON.stringify(turn.trace),
@@ -84,6 +89,11 @@ export class TurnStore {
       .where("status", "=", "queued")
       .executeTakeFirstOrThrow();
   }
+}
+
+/** A chat's turn may have left out its first prompts, as ones that earlier turns had asked. */
+function asksAgain({ message, chat }: NewTurn, earlier: string): boolean {
+  return message === earlier || ((chat?.prompts.length ?? 0) > 1 && message.endsWith(joinPrompts(["", earlier])));
 }
 
 async function refuseIfFull(transaction: Queries, session: string, limits: QueueLimits): Promise<void> {

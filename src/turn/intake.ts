@@ -5,12 +5,15 @@ import { Refusal } from "../base/errors.ts";
 import type { Config } from "../config/schema.ts";
 import type { Emit } from "../events.ts";
 import type { Store } from "../store/store.ts";
+import type { Chat } from "../transcript/chat.ts";
 import { emitEnded } from "./emit-ended.ts";
 import { MAX_INPUT_CHARS, type TraceContext, type Turn, type TurnUpdate } from "./turn.ts";
 
 export interface TurnRequest {
   session: string;
   message: string;
+  /** From a client that sends the whole conversation each time. `message` is then its prompts, joined. */
+  chat?: Chat;
   agent?: string;
   channel?: unknown;
   idempotencyKey?: string;

@@ -1,9 +1,48 @@
-import type { Failure } from "../failure.ts";
+import { z } from "@hono/zod-openapi";
+import type { ContentfulStatusCode } from "hono/utils/http-status";
+import type { TerminalReason, Turn } from "../../turn/turn.ts";
+
+export interface Problem {
+  status: ContentfulStatusCode;
+  code: string;
+  message: string;
+  param?: string;
+}
+
+export const errorSchema = z
+  .object({
+    error: z.object({ message: z.string(), type: z.string(), param: z.string().nullable(), code: z.string() }),
+  })
+  .openapi("OpenAIError");
+
+const TYPES: Partial<Record<ContentfulStatusCode, string>> = {
+  401: "authentication_error",
+  403: "permission_error",
+  429: "rate_limit_error",
+};
+
+/** Any other ending is a failure of what stands behind the gateway: 502. */
+const STATUSES: Partial<Record<TerminalReason, ContentfulStatusCode>> = {
+  aborted: 409,
+  stale_rejected: 409,
+  timed_out: 504,
+};
 
 export function isOpenaiPath(path: string): boolean {
   return path === "/v1/chat/completions" || path.startsWith("/v1/models");
 }
 
-export function openaiError({ code, message, status }: Failure): object {
-  return { error: { message, type: status >= 500 ? "server_error" : "invalid_request_error", param: null, code } };
+export function openaiError({ code, message, status, param }: Problem): z.output<typeof errorSchema> {
+  const type = TYPES[status] ?? (status >= 500 ? "server_error" : "invalid_request_error");
+  return { error: { message, type, param: param ?? null, code } };
+}
+
+export function failedTurn({ terminalReason, promptError }: Turn): Problem {
+  const reason = terminalReason ?? "interrupted";
+  return { status: STATUSES[reason] ?? 502, code: reason, message: promptError ?? `The turn ended as ${reason}.` };
+}
+
+export function unknownModel(model: string, agents: Iterable<string>): Problem {
+  const message = `There is no model ${JSON.stringify(model)}. A model is an agent's id: ${[...agents].join(", ")}.`;
+  return { status: 404, code: "model_not_found", param: "model", message };
 }

@@ -1,0 +1,82 @@
+// A turn in the shapes of a chat completion.
+import { z } from "@hono/zod-openapi";
+import type { Gateway } from "../../gateway.ts";
+import { isSuccess, type Turn, type TurnUpdate, type Usage } from "../../turn/turn.ts";
+import { describeFailure } from "../failure.ts";
+import type { EventStream } from "../streams.ts";
+import { failedTurn, openaiError } from "./errors.ts";
+import { ReplyText } from "./reply-text.ts";
+
+export const completionSchema = z
+  .object({
+    id: z.string(),
+    object: z.literal("chat.completion"),
+    created: z.int(),
+    model: z.string(),
+    choices: z.array(
+      z.object({
+        index: z.int(),
+        message: z.object({ role: z.literal("assistant"), content: z.string(), refusal: z.null() }),
+        logprobs: z.null(),
+        finish_reason: z.literal("stop"),
+      }),
+    ),
+    usage: z.object({ prompt_tokens: z.int(), completion_tokens: z.int(), total_tokens: z.int() }),
+  })
+  .openapi("ChatCompletion");
+
+type Completion = z.output<typeof completionSchema>;
+
+export interface StreamOptions {
+  /** Send text as the model writes it, and not only once the turn has ended. */
+  live: boolean;
+  includeUsage: boolean;
+}
+
+export function toCompletion(turn: Turn): Completion {
+  const message = { role: "assistant", content: turn.reply ?? "", refusal: null } as const;
+  return {
+    ...headOf(turn),
+    object: "chat.completion",
+    choices: [{ index: 0, message, logprobs: null, finish_reason: "stop" }],
+    usage: toUsage(turn.usage),
+  };
+}
+
+/** A failure is the stream's last event, with no `[DONE]`, so that no client takes a part for the whole. */
+export async function streamCompletion(
+  gateway: Gateway,
+  turn: Turn,
+  { live, includeUsage }: StreamOptions,
+  { send, signal }: EventStream,
+): Promise<void> {
+  const head = { ...headOf(turn), object: "chat.completion.chunk", usage: includeUsage ? null : undefined };
+  const sendDelta = (delta: object, finishReason: "stop" | null = null): void =>
+    send({ data: { ...head, choices: [{ index: 0, delta, logprobs: null, finish_reason: finishReason }] } });
+  const sendText = (content: string): void => {
+    if (content !== "") sendDelta({ content });
+  };
+  const text = new ReplyText();
+  const onUpdate = (update: TurnUpdate): void => sendText(text.update(update));
+
+  sendDelta({ role: "assistant", content: "" });
+  try {
+    // The repeat of a request whose turn has begun would join it in mid-sentence.
+    const ended = await gateway.intake.ended(turn.id, signal, live && turn.status === "queued" ? onUpdate : undefined);
+    if (ended.reply !== null) sendText(text.finish(ended.reply));
+    if (!isSuccess(ended.terminalReason)) return send({ data: openaiError(failedTurn(ended)) });
+    sendDelta({}, "stop");
+    if (includeUsage) send({ data: { ...head, choices: [], usage: toUsage(ended.usage) } });
+    send({ data: "[DONE]" });
+  } catch (error) {
+    if (!signal.aborted) send({ data: openaiError(describeFailure(error, gateway)) });
+  }
+}
+
+function headOf({ id, createdAt, agent }: Turn): Pick<Completion, "id" | "created" | "model"> {
+  return { id: `chatcmpl-${id}`, created: Math.floor(Date.parse(createdAt) / 1000), model: agent };
+}
+
+function toUsage({ inputTokens, outputTokens, totalTokens }: Usage): Completion["usage"] {
+  return { prompt_tokens: inputTokens, completion_tokens: outputTokens, total_tokens: totalTokens };
+}

@@ -1,0 +1,46 @@
+import type { TurnUpdate } from "../../turn/turn.ts";
+
+/**
+ * Turns a turn's updates into text for a stream that can only append. When Codex starts a message over, what was sent
+ * already is held back. A message that departs from what was sent begins a new paragraph.
+ */
+export class ReplyText {
+  readonly #paragraphs: string[] = [];
+  /** The message that Codex is writing. Once it is `flowing`, it is the last paragraph. */
+  #draft: { itemId: string; text: string; flowing: boolean } | undefined;
+
+  /** Gives the text to send, which is often none. */
+  update(update: TurnUpdate): string {
+    if (update.type === "delta") return update.phase === "answer" ? this.#delta(update.itemId, update.text) : "";
+    if (update.type === "retry" || update.type === "answer") this.#draft = undefined;
+    return update.type === "answer" ? this.finish(update.text) : "";
+  }
+
+  /** Gives whatever the client still lacks of a whole answer. Updates can be lost, and the stored reply cannot. */
+  finish(answer: string): string {
+    return this.#paragraphs.some((sent) => sent.trim() === answer.trim()) ? "" : this.#show(answer);
+  }
+
+  #delta(itemId: string, text: string): string {
+    if (this.#draft?.itemId !== itemId) this.#draft = { itemId, text: "", flowing: false };
+    const draft = this.#draft;
+    draft.text += text;
+    if (draft.flowing) {
+      this.#paragraphs.splice(-1, 1, draft.text);
+      return text;
+    }
+    if (draft.text.trim() === "" || this.#paragraphs.some((sent) => sent.startsWith(draft.text))) return "";
+    draft.flowing = true;
+    return this.#show(draft.text);
+  }
+
+  #show(text: string): string {
+    const last = this.#paragraphs.at(-1);
+    if (last !== undefined && !text.startsWith(last)) {
+      this.#paragraphs.push(text);
+      return `\n\n${text}`;
+    }
+    this.#paragraphs.splice(-1, 1, text);
+    return text.slice(last?.length);
+  }
+}
