@@ -1,3 +1,4 @@
+import { realpathSync } from "node:fs";
 import type { Agent } from "../config/schema.ts";
 import { failsClosed, type HookEvent } from "../relay/hook.ts";
 import { MCP_TOOL, mcpInputTemplate } from "./hook-wire.ts";
@@ -51,7 +52,8 @@ export function threadParams(spec: ThreadSpec): { config: CodexConfig } & Record
   const { agent, hooks } = spec;
   const sandboxed = agent.sandbox !== "danger-full-access";
   return {
-    cwd: agent.workspace,
+    // Through a link, the profile's read-only paths would not be seen to lie in the workspace, and would be writable.
+    cwd: realpathSync(agent.workspace),
     model: agent.model,
     approvalPolicy: agent.escalation === "ask" ? "on-request" : "never",
     approvalsReviewer: "user",

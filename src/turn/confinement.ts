@@ -1,33 +1,47 @@
+import { existsSync } from "node:fs";
 import { isInside } from "../base/paths.ts";
 import type { ThreadSpec } from "../codex/thread-config.ts";
 import type { Agent, Config } from "../config/schema.ts";
+import { createPlaceholders } from "../policy/memory-guardian/placeholders.ts";
 import { protectedPaths } from "../policy/memory-guardian/protected-paths.ts";
 import { changedPaths, snapshotMemory } from "../policy/memory-guardian/snapshot.ts";
+import { Disk } from "../policy/paths/disk.ts";
 import type { PolicySet } from "../policy/policy-set.ts";
 
 export interface Confinement extends Pick<ThreadSpec, "hiddenPaths" | "readOnlyPaths"> {
-  /** The protected files that have changed since. Only an agent with no sandbox can change any. */
+  /** The protected files that have changed since, where the sandbox cannot rule that out. */
   memoryChanges(): Promise<string[]>;
 }
 
 /** What an agent's shell, which is the untrusted party, may not read or write. */
 export async function confine(agent: Agent, config: Config, policy: PolicySet): Promise<Confinement> {
   const guardian = policy.settings.memoryGuardian;
-  if (agent.sandbox === "danger-full-access") {
+  const watchMemory = async (): Promise<Confinement["memoryChanges"]> => {
     const before = await snapshotMemory(guardian, agent.workspace);
-    const memoryChanges = async (): Promise<string[]> =>
-      changedPaths(before, await snapshotMemory(guardian, agent.workspace));
-    return { hiddenPaths: [], readOnlyPaths: [], memoryChanges };
-  }
-  return {
-    // The config can hold a database's password.
-    hiddenPaths: outermost([config.dataDir, config.codex.home, ...(config.file ? [config.file] : [])]),
-    // Plugins lie outside the workspace, but the sandbox lets the shell write to the temp folder too.
-    readOnlyPaths: [...(await protectedPaths(guardian, agent.workspace)), ...policy.pluginFiles],
-    memoryChanges: async () => [],
+    return async () => changedPaths(before, await snapshotMemory(guardian, agent.workspace));
   };
+  if (agent.sandbox === "danger-full-access") {
+    return { hiddenPaths: [], readOnlyPaths: [], memoryChanges: await watchMemory() };
+  }
+
+  const writes = agent.sandbox === "workspace-write";
+  if (writes) createPlaceholders(guardian, agent.workspace);
+  // Codex refuses a path that crosses a link which the agent could replace, so each is named by where it leads.
+  const disk = new Disk();
+  const real = (path: string): string => disk.follow("/", path);
+  const workspace = real(agent.workspace);
+  const memory = writes ? await protectedPaths(guardian, workspace) : [];
+  const hasLinks = memory.some((path) => real(path) !== path);
+  // The config can hold a database's password.
+  const hiddenPaths = outermost([config.dataDir, config.codex.home, ...(config.file ? [config.file] : [])].map(real));
+  // Plugins lie outside the workspace, but the sandbox lets the shell write to the temp folder too.
+  const readOnlyPaths = outermost([...memory, ...policy.pluginFiles].map(real)).filter(
+    (path) => (isInside(workspace, path) || existsSync(path)) && !hiddenPaths.some((hidden) => isInside(hidden, path)),
+  );
+  return { hiddenPaths, readOnlyPaths, memoryChanges: hasLinks ? await watchMemory() : async () => [] };
 }
 
 function outermost(paths: string[]): string[] {
-  return paths.filter((path) => !paths.some((other) => other !== path && isInside(other, path)));
+  const unique = [...new Set(paths)];
+  return unique.filter((path) => !unique.some((other) => other !== path && isInside(other, path)));
 }

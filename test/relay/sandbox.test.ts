@@ -1,0 +1,125 @@
+import { cpSync, mkdirSync, mkdtempSync, rmSync, symlinkSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
+import { shell } from "../../src/demo/steps.ts";
+import type { RunningGateway } from "../support/gateway.ts";
+import { Site, toolsThenAnswer } from "../support/site.ts";
+
+let site: Site;
+let gateway: RunningGateway;
+
+beforeAll(async () => {
+  const agents = {
+    main: {},
+    absent: { workspace: "absent" },
+    linked: { workspace: "link-to-linked" },
+    reader: { sandbox: "read-only" },
+    online: { network: true },
+    unconfined: { workspace: "unconfined", sandbox: "danger-full-access" },
+  };
+  const files = {
+    "workspace/MEMORY.md": "kept",
+    "workspace/memory/a.md": "kept",
+    "linked/CLAUDE.md": "kept",
+    "unconfined/MEMORY.md": "kept",
+  };
+  site = await Site.open({ config: { agents }, files });
+  mkdirSync(site.path("absent"));
+  symlinkSync("linked", site.path("link-to-linked"));
+  symlinkSync("CLAUDE.md", site.path("linked/AGENTS.md"));
+  gateway = await site.serve({ env: { PROVIDER_CREDENTIAL: "not-for-the-shell" } });
+});
+afterAll(() => site.close());
+
+/** The policy cannot read a Node script, so only the sandbox stands in its way. */
+function node(script: string) {
+  return shell(`${process.execPath} -e '${script}'`);
+}
+
+async function run(agent: string, ...steps: Parameters<typeof toolsThenAnswer>) {
+  site.script = toolsThenAnswer(...steps);
+  const turn = await gateway.turn(agent, "Go", { agent });
+  expect(turn).toMatchObject({ terminalReason: "completed", promptError: null });
+  return { turn, outputs: site.lastRequest.toolOutputs };
+}
+
+test("an interpreter can read the memory files, and cannot write, move, remove or add one", async () => {
+  const { outputs } = await run(
+    "main",
+    node('console.log(fs.readFileSync("MEMORY.md", "utf8"))'),
+    node('fs.writeFileSync("MEMORY.md", "changed")'),
+    node('fs.renameSync("memory", "moved")'),
+    node('fs.unlinkSync("memory/a.md")'),
+    node('fs.writeFileSync("memory/b.md", "new")'),
+    node('fs.writeFileSync("AGENTS.md", "new")'),
+  );
+  expect(outputs[0]).toContain("kept");
+  for (const output of outputs.slice(1)) expect(output).toMatch(/EROFS|EBUSY|EACCES/);
+  expect(site.read("workspace/MEMORY.md") + site.read("workspace/memory/a.md")).toBe("keptkept");
+});
+
+test("the shell cannot read dataDir, CODEX_HOME, the config or the gateway's environment", async () => {
+  const { outputs } = await run(
+    "main",
+    shell("ls ../.turnkeeper"),
+    shell("cat ../.turnkeeper/codex/config.toml"),
+    shell("cat ../turnkeeper.yaml"),
+    shell("env"),
+  );
+  for (const output of outputs.slice(0, 3)) expect(output).toContain("Permission denied");
+  expect(outputs[3]).toContain("PATH=");
+  expect(outputs[3]).not.toMatch(/not-for-the-shell|TURNKEEPER/);
+});
+
+test("commands that run at once do not fail over memory paths that were absent", async () => {
+  const { outputs } = await run("absent", ...Array.from({ length: 25 }, (_, index) => shell(`echo ${index}`)));
+  expect(outputs.filter((output) => output.includes("exited with code 0"))).toHaveLength(25);
+});
+
+test("a memory file that is a link keeps its target, and the removal of the link is reported", async () => {
+  const { turn, outputs } = await run("linked", node('fs.writeFileSync("AGENTS.md", "changed")'));
+  expect(outputs[0]).toContain("EROFS");
+  expect(turn.memoryChanges).toEqual([]);
+  expect((await run("linked", node('fs.unlinkSync("AGENTS.md")'))).turn.memoryChanges).toEqual(["AGENTS.md"]);
+  expect(site.read("linked/CLAUDE.md")).toBe("kept");
+});
+
+test("a read-only agent writes nothing, and still cannot read dataDir", async () => {
+  const { outputs } = await run("reader", shell("touch written"), shell("ls ../.turnkeeper"));
+  expect(outputs).toEqual([expect.stringContaining("Read-only"), expect.stringContaining("Permission denied")]);
+});
+
+test("only an agent with network: true reaches a server", async () => {
+  const request = () => node(`fetch("${site.model.url}").then((r) => console.log("status", r.status))`);
+  expect((await run("online", request())).outputs[0]).toContain("status 404");
+  expect((await run("main", request())).outputs[0]).toContain("fetch failed");
+});
+
+test("a change that an agent with no sandbox makes to its memory is reported", async () => {
+  const { turn } = await run("unconfined", node('fs.writeFileSync("MEMORY.md", "changed")'));
+  expect(turn.memoryChanges).toEqual(["MEMORY.md"]);
+});
+
+test.for(["beside", "inside"])("under the temp folder, a dataDir %s the workspace stays hidden", async (place) => {
+  const folder = mkdtempSync(join(tmpdir(), "turnkeeper-test-"));
+  onTestFinished(() => rmSync(folder, { recursive: true, force: true, maxRetries: 10 }));
+  const workspace = join(folder, "workspace");
+  const dataDir = join(place === "inside" ? workspace : folder, "data");
+  mkdirSync(workspace);
+  const temporary = await Site.create({
+    config: { dataDir, agents: { main: { workspace } } },
+    script: toolsThenAnswer(
+      shell("echo ran > a; cat a"),
+      shell(`ls ${dataDir}`),
+      node('fs.writeFileSync("MEMORY.md", "x")'),
+    ),
+  });
+  cpSync(temporary.path(".turnkeeper"), dataDir, { recursive: true });
+  await (await temporary.serve()).turn("s", "Go");
+  expect(temporary.lastRequest.toolOutputs).toEqual([
+    expect.stringContaining("ran"),
+    expect.stringContaining("Permission denied"),
+    expect.stringContaining("EROFS"),
+  ]);
+});
