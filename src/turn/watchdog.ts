@@ -148,11 +148,13 @@ export class Watchdog {
     const { settleMs, assistantIdleMs, progressIdleMs, terminalIdleMs, turnTimeoutMs } = this.timing;
     const alarm: Alarm = { at: this.startedAt + turnTimeoutMs, trigger: "turn_timeout", ask: true };
     advance(alarm, this.#lastSound + terminalIdleMs, "terminal_idle", true);
-    if (!this.#isWorking()) advance(alarm, this.#lastProgress + progressIdleMs, "progress_idle", true);
+    const answered = this.#answerMayBeLast();
+    const releaseIsCertain = answered && this.#pulse !== "ended" && this.#idleSince === undefined;
+    if (!releaseIsCertain && !this.#isWorking()) advance(alarm, this.#lastProgress + progressIdleMs, "progress_idle", true);
     if (this.#idleSince !== undefined) advance(alarm, this.#idleSince + settleMs, "thread_idle", true);
-    else if (this.#answerMayBeLast()) {
+    else if (answered) {
       const trigger = this.#answer?.raw ? "raw_assistant_idle" : "assistant_idle";
-      advance(alarm, this.#lastStream + assistantIdleMs, trigger, this.#pulse === "ended");
+      advance(alarm, this.#lastStream + assistantIdleMs, trigger, !releaseIsCertain);
     }
     return alarm;
   }

@@ -1,0 +1,67 @@
+// The real translator, projector, watchdog and timer of one turn, on fake time and with no Codex.
+import { vi } from "vitest";
+import type { CodexEvent, TurnReport } from "../../src/codex/events.ts";
+import { readStderrLine } from "../../src/codex/pulse.ts";
+import { TokenMeter } from "../../src/codex/token-meter.ts";
+import { translate } from "../../src/codex/translate.ts";
+import type { WireParams } from "../../src/codex/wire.ts";
+import { configSchema } from "../../src/config/schema.ts";
+import { LiveTurn } from "../../src/turn/live-turn.ts";
+import type { Input } from "../../src/turn/projector.ts";
+import type { Ending, TurnUpdate } from "../../src/turn/turn.ts";
+import type { Finding } from "../../src/turn/watchdog.ts";
+
+export const DEFAULTS = configSchema.parse({}).watchdog;
+
+const TRACE = { traceId: "", spanId: "", parentSpanId: null, sampled: false };
+
+export class Simulation {
+  readonly endings: Ending[] = [];
+  readonly findings: Finding[] = [];
+  readonly updates: TurnUpdate[] = [];
+  readonly live: LiveTurn;
+  interrupts = 0;
+  /** What Codex answers when it is asked about the turn. */
+  account: () => TurnReport | undefined = () => ({ status: "running", answers: [], receipts: [] });
+  readonly #meter = new TokenMeter();
+
+  constructor(input: Input) {
+    vi.useFakeTimers({ now: 0 }).clearAllTimers();
+    this.live = new LiveTurn({
+      turn: { id: input.clientId, session: "s", agent: "main", trace: TRACE },
+      input,
+      timing: DEFAULTS,
+      codex: {
+        caughtUp: async () => {},
+        read: async () => this.account(),
+        interrupt: async () => void this.interrupts++,
+      },
+      emit: (event) => "trigger" in event && this.findings.push(event),
+      onUpdate: (update) => this.updates.push(update),
+      onReceipt: () => {},
+      onEnding: (ending) => this.endings.push(ending),
+    });
+  }
+
+  async until(ms: number) {
+    await vi.advanceTimersByTimeAsync(ms - Date.now());
+  }
+
+  notify(method: string, params: object) {
+    const { tokenUsage } = params as WireParams;
+    const happening = tokenUsage
+      ? { type: "usage", usage: this.#meter.growth("thread", tokenUsage) }
+      : translate(method, params);
+    if (happening) this.live.apply(happening as CodexEvent);
+  }
+
+  log(fields: object, at = Date.now()) {
+    const record = {
+      timestamp: new Date(at),
+      target: "codex_otel",
+      fields: { ...fields, "conversation.id": "thread" },
+    };
+    const { event } = readStderrLine(JSON.stringify(record));
+    if (event) this.live.apply(event);
+  }
+}
