@@ -9,7 +9,8 @@ export interface Incident {
   /** What has happened, once the gateway has stored an event of `kind`. */
   story: string;
   kind: string;
-  cause(stage: Stage): Promise<Turn>;
+  /** `take` counts from 1. */
+  cause(stage: Stage, take: number): Promise<Turn>;
 }
 
 const MAX_RACES = 8;
@@ -39,7 +40,8 @@ export const INCIDENTS: Incident[] = [
     title: "late callback",
     story: "a subagent called a tool after its turn had ended, and the policy still decided",
     kind: "relay.late:subagent",
-    cause: (stage) => stage.run("discord:builds", PROMPTS.delegate),
+    // Codex allows one thread only so many subagents.
+    cause: (stage, take) => stage.run(`discord:build-${take}`, PROMPTS.delegate),
   },
   {
     title: "relay not found",

@@ -32,7 +32,7 @@ export async function opening(stage: Stage, print: Print): Promise<void> {
   const play = async (incident: Incident, index: number): Promise<void> => {
     await sleep(index * STAGGER_MS, undefined, { signal: stage.signal });
     try {
-      await stage.witness(await incident.cause(stage), incident.kind);
+      await stage.witness(await incident.cause(stage, 1), incident.kind);
       print(`  ${paint("yellow", incident.title.padEnd(17))} ${incident.story}`);
     } catch (error) {
       stage.signal.throwIfAborted();
@@ -50,7 +50,8 @@ export async function encore(stage: Stage): Promise<never> {
       await stage.run(`web:visitor-${Math.ceil(beat / 3)}`, SMALL_TALK[beat % SMALL_TALK.length] ?? PROMPTS.todos);
       continue;
     }
-    await INCIDENTS[(beat / TURNS_BETWEEN_INCIDENTS) % INCIDENTS.length]?.cause(stage);
-    if (!(await stage.hasWaitingApproval())) await WAITING_APPROVAL.cause(stage);
+    const played = beat / TURNS_BETWEEN_INCIDENTS;
+    await INCIDENTS[played % INCIDENTS.length]?.cause(stage, played + 1);
+    if (!(await stage.hasWaitingApproval())) await WAITING_APPROVAL.cause(stage, played + 1);
   }
 }

@@ -28,6 +28,8 @@ const SETTINGS = {
 };
 
 const WORKSPACE = {
+  "AGENTS.md": "Keep answers short.\n",
+  "MEMORY.md": "Releases go out from CI.\n",
   "CHANGELOG.md": "# Changelog\n\n## 1.4.0\n- Retry failed uploads.\n- Drop the legacy exporter.\n",
   "TODO.md": "- TODO: rotate the staging key\n- TODO: document the retry limit\n",
   "build.log": "compiled 214 modules\nwarning: exporter.ts is unused\nbuild finished\n",
@@ -51,6 +53,7 @@ export function furnish(folder: string, operator: Config, env: NodeJS.ProcessEnv
   createFolders(config);
   writeFileSync(join(config.codex.home, "config.toml"), codexConfig);
   for (const [name, content] of Object.entries(WORKSPACE)) writeFileSync(join(config.defaultWorkspace, name), content);
+  mkdirSync(join(config.defaultWorkspace, "memory"));
   const home = join(folder, "home");
   mkdirSync(home);
   const inherited = Object.entries(env).filter(([name]) => INHERITED.test(name));

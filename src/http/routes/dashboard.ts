@@ -8,6 +8,7 @@ import { VERSION } from "../../base/version.ts";
 import { graceFor } from "../../relay/registry.ts";
 import { needs } from "../access.ts";
 import { type Api, type Env, errors, json, type Services } from "../api.ts";
+import type { Status } from "../status.ts";
 import { ACCESS_ROLES } from "../tokens.ts";
 
 const FILES = new URL("../../../dist/dashboard/", import.meta.url);
@@ -27,8 +28,6 @@ const statusSchema = z
     scriptedModel: z.boolean(),
   })
   .openapi("Status");
-
-export type Status = z.infer<typeof statusSchema>;
 
 const getStatus = createRoute({
   method: "get",

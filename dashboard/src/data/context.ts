@@ -1,0 +1,43 @@
+import { createContext } from "preact";
+import { useContext, useEffect, useState } from "preact/hooks";
+import type { Status } from "../../../src/http/status.ts";
+import type { Approval } from "../../../src/store/approvals.ts";
+import type { Page } from "../../../src/store/page.ts";
+import type { Theme } from "../theme.ts";
+import type { Client } from "./client.ts";
+import type { Feed } from "./feed.ts";
+import { type Resource, useLoaded } from "./use-resource.ts";
+
+export interface Gateway {
+  client: Client;
+  feed: Feed;
+  status: Status;
+  approvals: Resource<Page<Approval>>;
+  /** How far the gateway's clock is ahead of the browser's. */
+  skewMs: number;
+  theme: Theme;
+}
+
+export const GatewayContext = createContext<Gateway | undefined>(undefined);
+
+export function useGateway(): Gateway {
+  const gateway = useContext(GatewayContext);
+  if (!gateway) throw new Error("There is no gateway above this component.");
+  return gateway;
+}
+
+/** What the gateway has at `path`, kept up to date unless `paused`. */
+export function useResource<T>(path: string, paused = false): Resource<T> {
+  const { client, feed } = useGateway();
+  return useLoaded<T>(client, feed, path, paused);
+}
+
+/** The gateway's time. The component is drawn again every `everyMs`. */
+export function useNow(everyMs = 1000): number {
+  const [, setTick] = useState(0);
+  useEffect(() => {
+    const timer = setInterval(() => setTick((tick) => tick + 1), everyMs);
+    return () => clearInterval(timer);
+  }, [everyMs]);
+  return Date.now() + useGateway().skewMs;
+}

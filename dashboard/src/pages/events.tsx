@@ -1,0 +1,150 @@
+import type { VNode } from "preact";
+import { useState } from "preact/hooks";
+import type { AffectedSession } from "../../../src/store/feed.ts";
+import { KINDS, kindsNamed, typeOf } from "../../../src/store/feed-kinds.ts";
+import type { Page } from "../../../src/store/page.ts";
+import { useResource } from "../data/context.ts";
+import type { Counts } from "../data/counts.ts";
+import { Pager, RangeChoice, SessionField, SessionLink, Time } from "../parts/bits.tsx";
+import { Chart } from "../parts/chart.tsx";
+import { EventList, EventText } from "../parts/event-list.tsx";
+import { Empty, Loaded, PageHead, Panel } from "../parts/panel.tsx";
+import { eventsHref, type Query, withQuery } from "../route.ts";
+import { nameOf, TYPE_NAMES, type TypedEvent } from "../words/events.ts";
+import { count, lastSpan, number, spaced } from "../words/format.ts";
+
+interface Affected {
+  data: (AffectedSession & { latest: TypedEvent })[];
+  total: number;
+  partial: boolean;
+}
+
+interface Filtered {
+  kind: string;
+  since: string;
+  paused: boolean;
+}
+
+const SHOWN_SESSIONS = 8;
+
+// A turn's ending has its tokens, so they are not stored.
+const TYPES = [...new Set(KINDS.map(typeOf))].filter((type) => type !== "tokens.used");
+
+const KIND_OPTIONS: Record<string, string> = Object.fromEntries([
+  ["", "All events"],
+  ["notable", "Notable events"],
+  ...TYPES.flatMap((type) => [
+    [type, TYPE_NAMES[type]],
+    ...kindsNamed(type).flatMap((kind) => (kind === type ? [] : [[kind, optionName(kind)]])),
+  ]),
+]);
+
+export function EventsPage({ query }: { query: Query }): VNode {
+  const { kind, session, since = "1h", cursor } = query;
+  const [paused, setPaused] = useState(false);
+  const events = useResource<Page<TypedEvent>>(withQuery("events/history", { kind, session, since, cursor }), paused);
+  const hrefWith = (change: Query): string => eventsHref({ kind, session, since, ...change });
+  const options = { [kind ?? ""]: kind, ...KIND_OPTIONS };
+  const surveyed = kind !== undefined && session === undefined && events.error?.status !== 400;
+
+  return (
+    <>
+      <PageHead title={options[kind ?? ""] ?? ""}>
+        <select
+          aria-label="Kind"
+          value={kind ?? ""}
+          onChange={({ currentTarget }) => location.assign(hrefWith({ kind: currentTarget.value }))}
+        >
+          {Object.keys({ ...KIND_OPTIONS, ...options }).map((value) => (
+            <option key={value} value={value}>
+              {options[value]}
+            </option>
+          ))}
+        </select>
+        <SessionField value={session} placeholder="Any session" hrefOf={(key) => hrefWith({ session: key })} />
+        <RangeChoice chosen={since} hrefOf={(range) => hrefWith({ since: range })} />
+        <button type="button" aria-pressed={paused} onClick={() => setPaused(!paused)}>
+          {paused ? "Resume" : "Pause"}
+        </button>
+      </PageHead>
+      {surveyed && (
+        <div class="columns">
+          <AffectedSessions {...{ kind, since, paused }} />
+          <OverTime {...{ kind, since, paused }} />
+        </div>
+      )}
+      <Panel
+        title="Events"
+        aside={session !== undefined && <a href={hrefWith({ session: undefined })}>All sessions</a>}
+      >
+        <Loaded from={events}>
+          {({ data, next }) => (
+            <>
+              {data.length > 0 ? (
+                <EventList events={data} />
+              ) : (
+                <Empty title={`No such event in ${lastSpan(since)}.`}>
+                  Try a longer range, or <a href={eventsHref({ since: "7d" })}>see everything</a>.
+                </Empty>
+              )}
+              <Pager path="#/events" query={query} next={next} />
+            </>
+          )}
+        </Loaded>
+      </Panel>
+    </>
+  );
+}
+
+function AffectedSessions({ kind, since, paused }: Filtered): VNode {
+  const affected = useResource<Affected>(withQuery("events/sessions", { kind, since }), paused);
+  const [all, setAll] = useState(false);
+  const { total = 0, partial = false } = affected.data ?? {};
+  const aside = total > 0 && `${count(total, "session")}${partial ? " among the newest events" : ""}`;
+  return (
+    <Panel title="Affected sessions" aside={aside}>
+      <Loaded from={affected}>
+        {({ data }) => (
+          <>
+            {data.length === 0 && <Empty title={`None in ${lastSpan(since)}.`} />}
+            <ol class="rows affected">
+              {data.slice(0, all ? undefined : SHOWN_SESSIONS).map(({ session, count: size, latest }) => (
+                <li key={session}>
+                  <b class="figure">{number(size)}×</b>
+                  <SessionLink session={session} />
+                  <EventText event={latest} />
+                  <Time at={latest.at} />
+                </li>
+              ))}
+            </ol>
+            {!all && data.length > SHOWN_SESSIONS && (
+              <p class="pager">
+                <button type="button" class="plain" onClick={() => setAll(true)}>
+                  Show {data.length - SHOWN_SESSIONS} more
+                </button>
+              </p>
+            )}
+          </>
+        )}
+      </Loaded>
+    </Panel>
+  );
+}
+
+function OverTime({ kind, since, paused }: Filtered): VNode {
+  const counts = useResource<Counts>(withQuery("events/counts", { kind, since }), paused);
+  const total = Object.values(counts.data?.counts ?? {})
+    .flat()
+    .reduce((sum, each) => sum + each, 0);
+  return (
+    <Panel title="Over time" aside={counts.data && `${number(total)} in ${lastSpan(since)}`}>
+      <Loaded from={counts}>{(data) => <Chart label="Events" counts={data} kinds={Object.keys(data.counts)} />}</Loaded>
+    </Panel>
+  );
+}
+
+function optionName(kind: string): string {
+  const type = typeOf(kind);
+  const name = nameOf({ kind, type });
+  return name === TYPE_NAMES[type] ? `${name}: ${spaced(kind.slice(type.length + 1))}` : name;
+}

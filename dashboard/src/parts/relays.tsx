@@ -1,0 +1,57 @@
+import type { VNode } from "preact";
+import type { RelayView } from "../../../src/relay/relays.ts";
+import type { Page } from "../../../src/store/page.ts";
+import { useGateway, useNow, useResource } from "../data/context.ts";
+import { turnHref } from "../route.ts";
+import { count, countdown, number } from "../words/format.ts";
+import { Empty, Loaded, Panel } from "./panel.tsx";
+
+const SHOWN = 12;
+
+export function Relays(): VNode {
+  const relays = useResource<Page<RelayView>>("relays");
+  const size = relays.data?.data.length ?? 0;
+  return (
+    <Panel title="Live relays" aside={size > SHOWN ? `${SHOWN} of ${number(size)}` : undefined}>
+      <Loaded from={relays}>
+        {({ data }) =>
+          data.length === 0 ? (
+            <Empty title="No relay is registered.">
+              One is up while a turn runs, and for a grace after it succeeds.
+            </Empty>
+          ) : (
+            <RelayList relays={data.toSorted(busiestFirst).slice(0, SHOWN)} />
+          )
+        }
+      </Loaded>
+    </Panel>
+  );
+}
+
+function RelayList({ relays }: { relays: RelayView[] }): VNode {
+  const { graceMs } = useGateway().status;
+  const now = useNow(250);
+  return (
+    <ul class="rows relays">
+      {relays.map(({ turnId, session, state, subagents, expiresAt }) => (
+        <li key={turnId}>
+          <a class="session row-link" href={turnHref(turnId)} title={session}>
+            <bdi>{session}</bdi>
+          </a>
+          {state === "grace" ? (
+            <span class="grace figure">
+              <progress aria-label="Grace left" max={graceMs} value={Math.max(0, Date.parse(expiresAt) - now)} />
+              <span>grace {countdown(Date.parse(expiresAt) - now)}</span>
+            </span>
+          ) : (
+            <span class="mark note open">{state === "running" ? "Running" : count(subagents, "subagent")}</span>
+          )}
+        </li>
+      ))}
+    </ul>
+  );
+}
+
+function busiestFirst(a: RelayView, b: RelayView): number {
+  return Number(a.state === "grace") - Number(b.state === "grace") || b.generation - a.generation;
+}

@@ -1,0 +1,176 @@
+// How each event is put to an operator.
+import type { BindingReason } from "../../../src/binding/decide.ts";
+import type { EventFields, EventType } from "../../../src/events.ts";
+import type { LateWindow, NotFoundCause, RemovalCause } from "../../../src/relay/registry.ts";
+import type { FeedEvent } from "../../../src/store/feed.ts";
+import { isNotable } from "../../../src/store/feed-kinds.ts";
+import type { TerminalReason } from "../../../src/turn/turn.ts";
+import { count, duration, spaced } from "./format.ts";
+
+export type Tone = "quiet" | "good" | "note" | "warn" | "bad";
+
+type Data<T extends EventType> = Omit<EventFields[T], "turn">;
+
+export type TypedEvent = { [T in EventType]: Omit<FeedEvent, "type" | "data"> & { type: T; data: Data<T> } }[EventType];
+
+export const TYPE_NAMES: Record<EventType, string> = {
+  "turn.queued": "Turn queued",
+  "turn.started": "Turn started",
+  "turn.ended": "Turn ended",
+  "turn.unasked": "Unasked turn",
+  "tokens.used": "Tokens used",
+  "binding.decided": "Binding",
+  "relay.registered": "Relay registered",
+  "relay.grace": "Grace",
+  "relay.unregistered": "Relay unregistered",
+  "relay.invoked": "Callback",
+  "relay.late": "Late callback",
+  "relay.not_found": "Relay not found",
+  "relay.unauthorized": "Wrong credential",
+  "hook.failed": "Hook failed",
+  "tool.decided": "Tool decided",
+  "tool.finished": "Tool finished",
+  "tool.unenforced": "Unenforced tool",
+  "approval.requested": "Approval requested",
+  "approval.resolved": "Approval resolved",
+  "memory.changed": "Memory changed",
+  "watchdog.released": "Watchdog release",
+  "watchdog.timed_out": "Watchdog timeout",
+  "codex.ready": "Codex ready",
+  "codex.down": "Codex down",
+  "policy.reloaded": "Policy reload",
+  "delivery.attempted": "Delivery",
+  fault: "Fault",
+};
+
+const KIND_NAMES: Record<string, string> = {
+  "binding.decided:stale": "Stale resume",
+  "binding.decided:rotated": "Thread rotated",
+  "tool.decided:allow": "Tool allowed",
+  "tool.decided:deny": "Tool denied",
+};
+
+const TONES: [tone: Tone, kinds: RegExp][] = [
+  ["bad", /unenforced|^fault|^codex\.down|^hook\.failed|unauthorized|:failed$|_failed$|codex_exited|prompt_error/],
+  ["warn", /not_found|timed_out|:deny|^approval\.requested|^memory|unasked|retrying|rejected|restarted|interrupted/],
+  ["good", /:completed|^codex\.ready/],
+  ["quiet", /:aborted/],
+];
+
+const NOT_FOUND: Record<NotFoundCause, string> = {
+  unsuccessful_turn: "came after its turn had ended without success",
+  grace_expired: "came after its turn's grace was over",
+  unknown: "named no turn that the gateway knows",
+};
+
+const LATE: Record<LateWindow, string> = {
+  grace: "within the grace",
+  subagent: "while its subagent worked on",
+  later_turn: "while a later turn ran",
+};
+
+const REMOVALS: Record<RemovalCause, string> = {
+  unsuccessful_turn: "Removed at once, because the turn did not succeed",
+  grace_expired: "The grace is over",
+  expired: "Nothing renewed it",
+  shutdown: "The gateway shut down",
+};
+
+const BINDINGS: Partial<Record<BindingReason, string>> = {
+  no_thread: "the session had none",
+  reset: "the session was reset",
+  rebind: "the session was rebound",
+  edited: "a message that the old one had seen was changed",
+  missed_entries: "the old one had missed messages",
+  over_bound: "the old one had missed too much",
+  in_doubt: "the old one may or may not have had its last input",
+  gone: "Codex no longer has the old one",
+  moved: "the session last ran on another replica",
+};
+
+export function nameOf({ kind, type }: Pick<FeedEvent, "kind" | "type">): string {
+  return KIND_NAMES[kind] ?? TYPE_NAMES[type] ?? type;
+}
+
+export function toneOf(kind: string): Tone {
+  return TONES.find(([, kinds]) => kinds.test(kind))?.[0] ?? (isNotable(kind) ? "note" : "quiet");
+}
+
+export function toneOfEnding(reason: TerminalReason): Tone {
+  return toneOf(`turn.ended:${reason}`);
+}
+
+export function describe({ type, data }: TypedEvent): string {
+  switch (type) {
+    case "turn.queued":
+      return "Accepted and stored";
+    case "turn.started":
+      return `After ${duration(data.durationMs)} in the queue`;
+    case "turn.ended":
+      return `${sentence(spaced(data.reason))} after ${duration(data.durationMs)}${because(data.promptError)}`;
+    case "turn.unasked":
+      return "Codex began a turn by itself, and was interrupted";
+    case "tokens.used":
+      return count(data.usage.totalTokens, "token");
+    case "binding.decided":
+      return describeBinding(data);
+    case "relay.registered":
+      return `Generation ${data.generation}`;
+    case "relay.grace":
+      return `Callbacks are still decided for ${duration(data.graceMs)}`;
+    case "relay.unregistered":
+      return REMOVALS[data.cause];
+    case "relay.invoked":
+      return `${data.hook}, answered in ${duration(data.durationMs)}`;
+    case "relay.late":
+      return `${data.hook} came ${duration(data.lateMs)} after its turn ended, ${LATE[data.window]}`;
+    case "relay.not_found":
+      return `${data.hook} ${NOT_FOUND[data.cause]}`;
+    case "relay.unauthorized":
+      return `A callback over ${data.transport} was refused`;
+    case "hook.failed":
+      return `Codex reported that ${data.hook} failed`;
+    case "tool.decided":
+      return `${data.toolName}, by the rule ${data.rule}${data.late ? ", after its turn had ended" : ""}`;
+    case "tool.finished":
+      return `${data.toolName} ${data.failed ? "failed" : "finished"} after ${duration(data.durationMs)}`;
+    case "tool.unenforced":
+      return `${data.toolName} ran ${data.cause === "denied" ? "although it was denied" : "with no decision"}`;
+    case "approval.requested":
+      return `${data.toolName}, held by the rule ${data.rule}`;
+    case "approval.resolved":
+      return `${data.toolName}: ${spaced(data.outcome)} after ${duration(data.durationMs)}`;
+    case "memory.changed":
+      return data.paths.join(", ");
+    case "watchdog.released":
+    case "watchdog.timed_out":
+      return `${sentence(data.evidence)} (${data.trigger}, ${duration(data.idleMs)})`;
+    case "codex.ready":
+      return `Version ${data.version}`;
+    case "codex.down":
+      return data.reason;
+    case "policy.reloaded":
+      return data.error === null ? "The new policy is in force" : `The old policy stays: ${data.error}`;
+    case "delivery.attempted":
+      return `Attempt ${data.attempt}, ${data.outcome}${because(data.error)}`;
+    case "fault":
+      return `While ${data.during}: ${data.error}`;
+  }
+}
+
+function describeBinding({ decision, reason, projected, omitted }: Data<"binding.decided">): string {
+  const given = `${count(projected, "message")}${omitted > 0 ? ` (${omitted} more omitted)` : ""}`;
+  if (decision === "resume") return "Resumed a thread that had seen everything";
+  if (decision === "reject") return "Rejected, because the thread had missed messages";
+  if (decision === "project") return `The thread had missed ${given}, now put in its input`;
+  if (decision === "engine") return "A plugin assembled what the thread had missed";
+  return `A new thread${projected + omitted > 0 ? ` with ${given}` : ""}: ${BINDINGS[reason] ?? spaced(reason)}`;
+}
+
+function because(cause: string | null | undefined): string {
+  return cause ? `: ${cause}` : "";
+}
+
+export function sentence(text: string): string {
+  return text.charAt(0).toUpperCase() + text.slice(1);
+}
