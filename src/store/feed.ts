@@ -53,6 +53,7 @@ const LISTED_SESSIONS = 50;
 export class FeedStore {
   constructor(private readonly database: Database) {}
 
+  /** Leaves out the events of a session that has been deleted meanwhile, which would bring its key back. */
   async append(events: NewFeedEvent[]): Promise<void> {
     const rows = events.map(({ at, type, session, turnId, data }) => ({
       at,
@@ -64,7 +65,11 @@ export class FeedStore {
     await this.database.db.transaction().execute(async (transaction) => {
       // Ids must become visible in order, or a reader that resumes after one would skip another.
       await this.database.exclude(transaction, "feed");
-      await transaction.insertInto("events").values(rows).execute();
+      const named = [...new Set(rows.map(({ session }) => session ?? ""))];
+      const known = await transaction.selectFrom("sessions").select("key").where("key", "in", named).execute();
+      const keys = new Set<string | null>([null, ...known.map(({ key }) => key)]);
+      const kept = rows.filter(({ session }) => keys.has(session));
+      if (kept.length > 0) await transaction.insertInto("events").values(kept).execute();
     });
     this.database.bus.publish("feed", null);
   }

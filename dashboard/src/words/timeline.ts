@@ -45,7 +45,8 @@ export function timelineOf(turn: Turn, events: TypedEvent[], audit: AuditRow[], 
   }
   // Audit rows are kept for longer than events.
   for (const row of untold) steps.push({ ...toolStep(row), from: Date.parse(row.at), to: Date.parse(row.at) });
-  return steps;
+  // The first two stay first, even if another replica's clock runs behind.
+  return [...steps.slice(0, 2), ...steps.slice(2).sort((a, b) => a.from - b.from)];
 }
 
 function stepOf(event: TypedEvent, events: TypedEvent[]): TimelineStep {
@@ -58,7 +59,9 @@ function stepOf(event: TypedEvent, events: TypedEvent[]): TimelineStep {
       return step;
     case "relay.grace": {
       const next = events.find(({ id, type }) => id > event.id && /^relay\.(grace|unregistered)$/.test(type));
-      return { ...step, to: next ? Date.parse(next.at) : at + event.data.graceMs, trailing: true };
+      // The grace is announced just before the ending that causes it.
+      const from = Math.max(at, Date.parse(events.find(({ type }) => type === "turn.ended")?.at ?? event.at));
+      return { ...step, from, to: next ? Date.parse(next.at) : at + event.data.graceMs, trailing: true };
     }
     case "relay.unregistered":
       return { ...step, trailing: event.data.cause !== "unsuccessful_turn" };
@@ -89,7 +92,11 @@ function runOf(
   const finished = events.find(
     ({ type, data }) => type === "tool.finished" && data.toolCallId === decided.data.toolCallId,
   );
-  if (!finished) return {};
+  if (finished?.type !== "tool.finished") return {};
+  const { failed, durationMs } = finished.data;
   const ruling = row ? toolStep(row).detail : `${describe(decided)}.`;
-  return { to: Date.parse(finished.at), detail: `${ruling} ${describe(finished)}.` };
+  return {
+    to: Date.parse(finished.at),
+    detail: `${ruling} ${failed ? "Failed" : "Finished"} after ${duration(durationMs)}.`,
+  };
 }
