@@ -1,6 +1,7 @@
-// Decides what is new in a conversation that a client has sent again. In doubt, history is known and a prompt is new:
-// the first mistake leaves out a repeat of known words, and the opposite of the second would lose a question.
+// Decides what is new in a conversation that a client has sent again. In doubt, history counts as known, which at
+// worst leaves out a repeat of known words, and a prompt counts as new, so that no question is lost.
 import { chatDigest, joinPrompts, type NumberedMessage, squeeze, Tally } from "./chat.ts";
+import type { Role } from "./entry.ts";
 
 export interface SentMessage extends NumberedMessage {
   /** An earlier request held this copy, or an admin removed it. That stays true whatever becomes of its entry. */
@@ -114,23 +115,29 @@ function wordsWithoutEntry({ entries, turns }: Evidence): string[] {
  * turn was said after that turn, whatever was heard before it. The request makes a new last turn, so this holds once.
  */
 function saidAgain({ history, entries, turns }: Evidence, last: Sighting | undefined): Set<SentMessage> {
-  if (!last?.reply || !last.turn.ended || last.turn !== turns.at(-1)) return new Set();
-  const { message, answers, promptSeq } = last.turn;
-  const before = new Set(entries.filter(({ seq }) => seq < (promptSeq ?? 0)).map(({ digest }) => digest));
-  const since = new Tally(entries.filter(({ seq }) => seq > (promptSeq ?? 0)).map(({ digest }) => digest));
-  const isUnmistakable =
-    (history[last.index]?.heard === false &&
-      !before.has(chatDigest({ role: "assistant", text: answers.at(-1) ?? "" }))) ||
-    (last.prompt &&
-      history[last.index - 1]?.text === message &&
-      !before.has(chatDigest({ role: "user", text: message })));
-  if (!isUnmistakable) return new Set();
-  const later = new Tally();
-  return new Set(
-    history
-      .slice(last.index + 1)
-      .filter(({ digest, heard }) => later.add(digest) > since.of(digest) && heard && before.has(digest)),
-  );
+  if (!last?.reply || last.turn !== turns.at(-1)) return new Set();
+  const { message, answers, ended, promptSeq } = last.turn;
+  if (!ended || promptSeq === null) return new Set();
+  const before = new Set(entries.filter(({ seq }) => seq < promptSeq).map(({ digest }) => digest));
+  const isOnlyOne = (role: Role, text = ""): boolean => !before.has(chatDigest({ role, text }));
+  // If an earlier turn had the same words, the client may be showing that one.
+  const isCertain =
+    (!history[last.index]?.heard && isOnlyOne("assistant", answers.at(-1))) ||
+    (history[last.index - 1]?.text === message && isOnlyOne("user", message));
+  if (!isCertain) return new Set();
+
+  // Words that were heard and no longer stand were removed by an admin, and are no repeat.
+  const heard = new Set(history.filter((each) => each.heard).map(({ digest }) => digest));
+  const stands = ({ digest, text }: SentMessage): boolean =>
+    heard.has(digest) && (before.has(digest) || turns.some((turn) => opensWith(turn.message, text)));
+  const since = new Tally(entries.filter(({ seq }) => seq > promptSeq).map(({ digest }) => digest));
+  const copies = new Tally();
+  const later = history.slice(last.index + 1);
+  return new Set(later.filter((each) => copies.add(each.digest) > since.of(each.digest) && stands(each)));
+}
+
+function opensWith(message: string, prompt: string): boolean {
+  return message === prompt || message.startsWith(joinPrompts([prompt, ""]));
 }
 
 /** A prompt whose answer the client never got is still among the trailing messages of its next request. */

@@ -18,7 +18,7 @@ export class ReplyText {
 
   /** Gives whatever the client still lacks of a whole answer. Updates can be lost, and the stored reply cannot. */
   finish(answer: string): string {
-    return this.#paragraphs.some((sent) => sent.trim() === answer.trim()) ? "" : this.#show(answer);
+    return this.#paragraphs.includes(answer) ? "" : this.#show(answer);
   }
 
   #delta(itemId: string, text: string): string {
