@@ -91,6 +91,7 @@ async function assemble(
   onClose(() => lease.release());
   const relay = await startRelay(config, policy, store, emit);
   const { codex, run } = startEngine({ config, env, store, policy, relay, emit });
+  lease.offerWhile(() => codex.problem === undefined);
   onClose(() => codex.stop());
   onClose(() => relay.close());
   if (onlySession === undefined) onClose(startHousekeeping({ config, store, codex, replica, emit }));

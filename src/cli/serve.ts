@@ -10,6 +10,11 @@ export async function serve(config: Config): Promise<number> {
   const { gateway, url } = await starting;
   const token = process.env.TURNKEEPER_TOKEN ? "TURNKEEPER_TOKEN" : tokenFile(config.dataDir);
   gateway.telemetry.log.info({ url, tokenIn: token, replica: gateway.replica }, "listening");
+  if (config.database !== undefined && !process.env.TURNKEEPER_TOKEN) {
+    gateway.telemetry.log.warn(
+      "This replica made its own token, which others refuse. Give all the same TURNKEEPER_TOKEN.",
+    );
+  }
   await stopped;
   return 0;
 }

@@ -20,6 +20,8 @@ export interface ProcessListener {
   onPulse(event: CodexEvent): void;
 }
 
+// Codex needs the rest, since a provider may name any variable as its key.
+const GATEWAY_SECRET = /^(TURNKEEPER_|PGPASSWORD$)/;
 const KEPT_DIAGNOSTICS = 5;
 const MAX_DIAGNOSTIC_CHARS = 400;
 const EXIT_WAIT_MS = 2000;
@@ -35,7 +37,7 @@ export class CodexProcess {
 
   constructor(launch: Launch, listener: ProcessListener) {
     const [program = "", ...args] = launch.command ?? bundledCommand(launch);
-    const inherited = Object.entries(launch.env).filter(([name]) => !name.startsWith("TURNKEEPER_"));
+    const inherited = Object.entries(launch.env).filter(([name]) => !GATEWAY_SECRET.test(name));
     const env = { ...Object.fromEntries(inherited), ...PULSE_ENV, CODEX_HOME: launch.home };
     this.#child = spawn(program, args, { env, detached: true });
     this.#child.stdin.on("error", ignore);

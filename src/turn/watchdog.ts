@@ -150,7 +150,8 @@ export class Watchdog {
     advance(alarm, this.#lastSound + terminalIdleMs, "terminal_idle", true);
     const answered = this.#answerMayBeLast();
     const releaseIsCertain = answered && this.#pulse !== "ended" && this.#idleSince === undefined;
-    if (!releaseIsCertain && !this.#isWorking()) advance(alarm, this.#lastProgress + progressIdleMs, "progress_idle", true);
+    if (!releaseIsCertain && !this.#isWorking())
+      advance(alarm, this.#lastProgress + progressIdleMs, "progress_idle", true);
     if (this.#idleSince !== undefined) advance(alarm, this.#idleSince + settleMs, "thread_idle", true);
     else if (answered) {
       const trigger = this.#answer?.raw ? "raw_assistant_idle" : "assistant_idle";
