@@ -30,7 +30,10 @@ test("when turn/completed is lost, the turn ends as Codex says it did", async ()
 
   site.script = () => [refuse(429)];
   const failed = await gateway.turn("s", "Again");
-  expect(failed).toMatchObject({ terminalReason: "prompt_error", promptError: expect.stringContaining("rate-limiting") });
+  expect(failed).toMatchObject({
+    terminalReason: "prompt_error",
+    promptError: expect.stringContaining("rate-limiting"),
+  });
   expect(await gateway.metric("turnkeeper_watchdog_releases_total")).toBe(1);
 });
 
@@ -98,7 +101,11 @@ test("a busy subagent does not hold back its parent's stalled answer, and outliv
 
 test("Codex's abort marker ends the turn as interrupted, and the same text from a user does not", async () => {
   const marker = '"agents.interrupt_message":';
-  const withMarker = { from: "gateway" as const, match: marker, replace: [`${marker}false`, `${marker}true`] as [string, string] };
+  const withMarker = {
+    from: "gateway" as const,
+    match: marker,
+    replace: [`${marker}false`, `${marker}true`] as [string, string],
+  };
   const { site, proxy } = await proxiedSite([withMarker]);
   const gateway = await site.serve();
   site.script = () => [hang()];
@@ -144,7 +151,9 @@ test("an abort just after Codex accepted the turn stops it", async () => {
 
 test("turns that Codex starts by itself are stopped and counted", async () => {
   const goals = '"features.goals":';
-  const { site, proxy } = await proxiedSite([{ from: "gateway", match: goals, replace: [`${goals}false`, `${goals}true`] }]);
+  const { site, proxy } = await proxiedSite([
+    { from: "gateway", match: goals, replace: [`${goals}false`, `${goals}true`] },
+  ]);
   const gateway = await site.serve();
   const asked = rounds([callTool("create_goal", { objective: "Never stop." })], [say("Done.")]);
   site.script = (request) => (site.requests.length <= 2 ? asked(request) : [hang()]);
@@ -160,7 +169,9 @@ test("turns that Codex starts by itself are stopped and counted", async () => {
 
 test("while Codex fails to start, turns fail with its words and the gateway is not ready; then it is", async () => {
   const site = await Site.create({
-    files: { "codex.sh": '[ -e "$0.mended" ] && exec "$1" app-server\necho "not JSON"; echo "no licence" >&2; exit 3\n' },
+    files: {
+      "codex.sh": '[ -e "$0.mended" ] && exec "$1" app-server\necho "not JSON"; echo "no licence" >&2; exit 3\n',
+    },
   });
   site.configure({ codex: { command: ["sh", site.path("codex.sh"), bundledCodex()] } });
   const gateway = await site.serve({ ready: false });

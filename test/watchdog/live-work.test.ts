@@ -83,7 +83,10 @@ describe.concurrent("after a final message", () => {
 
   test("a compaction summary is no answer", async () => {
     await shared.run("compaction", rounds([say("Full."), complete(260_000)]));
-    const turn = await shared.run("compaction", rounds([say("A summary."), pause(WORK_MS)], [pause(500), say("Done.")]));
+    const turn = await shared.run(
+      "compaction",
+      rounds([say("A summary."), pause(WORK_MS)], [pause(500), say("Done.")]),
+    );
     expect(turn).toMatchObject({ ...COMPLETED, assistantTexts: ["Done."] });
     expect(JSON.stringify(shared.requestsOf("compaction").at(-1)?.messages)).toContain("A summary.");
   });

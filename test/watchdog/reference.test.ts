@@ -13,7 +13,10 @@ describe.for([
 ])("$variant", ({ rules, found }) => {
   test("an answer that comes only as a raw item, with turn/completed lost, is released", async () => {
     const script = rounds([say("The answer.")]);
-    const { site, proxy } = await proxiedSite([drop(TURN_COMPLETED), drop(AGENT_MESSAGE), ...rules], { config, script });
+    const { site, proxy } = await proxiedSite([drop(TURN_COMPLETED), drop(AGENT_MESSAGE), ...rules], {
+      config,
+      script,
+    });
     const gateway = await site.serve();
     const turn = await gateway.turn("s", "Go");
 
@@ -40,7 +43,10 @@ describe.for([
     const { site, proxy } = await proxiedSite([{ match: TURN_COMPLETED, delayMs: 1000 }, ...rules], { config, script });
     const gateway = await site.serve();
 
-    expect(await gateway.turn("s", "Go")).toMatchObject({ terminalReason: "completed", assistantTexts: ["The answer."] });
+    expect(await gateway.turn("s", "Go")).toMatchObject({
+      terminalReason: "completed",
+      assistantTexts: ["The answer."],
+    });
     expect(proxy.messages("codex", "item/tool/call")).toHaveLength(1);
     expect(proxy.messages("gateway", "turn/interrupt")).toEqual([]);
     expect(await gateway.metric("turnkeeper_watchdog_releases_total")).toBe(0);

@@ -79,7 +79,10 @@ describe.concurrent("a turn that stalls", () => {
 
 describe.concurrent("a provider", () => {
   const shared = sharedGateway({ provider: FEW_RETRIES });
-  const failed = (code: string) => [emit("response.failed", { response: { error: { code, message: code } } }), disconnect()];
+  const failed = (code: string) => [
+    emit("response.failed", { response: { error: { code, message: code } } }),
+    disconnect(),
+  ];
 
   test.for([
     { name: "401", steps: [refuse(401)], advice: "refused the credentials" },
@@ -106,7 +109,11 @@ describe.concurrent("a provider", () => {
   });
 
   test("that reports usage three times is charged the sum, and zero as zero", async () => {
-    const script = rounds([shell("true"), complete(100, 1)], [shell("true"), complete(200, 2)], [say("Done."), complete(400, 4)]);
+    const script = rounds(
+      [shell("true"), complete(100, 1)],
+      [shell("true"), complete(200, 2)],
+      [say("Done."), complete(400, 4)],
+    );
     expect((await shared.run("usage", script)).usage).toEqual({ inputTokens: 700, outputTokens: 7, totalTokens: 707 });
     const free = await shared.run("usage", rounds([say("Done."), complete(0, 0)]));
     expect(free.usage).toEqual({ inputTokens: 0, outputTokens: 0, totalTokens: 0 });

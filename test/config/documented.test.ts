@@ -1,0 +1,18 @@
+import { readFileSync } from "node:fs";
+import { expect, test } from "vitest";
+import { parse } from "yaml";
+import { resolveConfig } from "../../src/config/load.ts";
+import { parseConfig } from "../../src/config/parse.ts";
+
+const documented = /```yaml\n(.*?)```/s.exec(readFileSync("docs/configuration.md", "utf8"))?.[1] ?? "";
+const withExamples = documented.replace(/^( *)# /gm, "$1");
+const read = (source: string) => resolveConfig(parseConfig(source, "docs"), "/etc/tk");
+
+test("what the manual calls the defaults are the defaults, and all of them", () => {
+  expect(read(documented)).toEqual(read(""));
+  expect(parse(withExamples)).toMatchObject(parseConfig("", "none"));
+});
+
+test("the manual's examples are valid", () => {
+  expect(read(withExamples).delivery.webhook?.url).toBe("http://127.0.0.1:3000/hook");
+});
