@@ -4,14 +4,17 @@ import {
   context,
   DiagLogLevel,
   diag,
+  type HrTime,
   ROOT_CONTEXT,
   type Span as SdkSpan,
+  type SpanOptions,
   SpanStatusCode,
   TraceFlags,
   trace,
 } from "@opentelemetry/api";
 import { NodeSDK, resources } from "@opentelemetry/sdk-node";
 import { ignore, within } from "../base/async.ts";
+import { messageOf } from "../base/errors.ts";
 import { VERSION } from "../base/version.ts";
 import type { GatewayEvent } from "../events.ts";
 import type { TraceContext } from "../turn/turn.ts";
@@ -49,17 +52,18 @@ export function startOtel(content: boolean, log: Logger): Tracing {
   const tracer = trace.getTracer("turnkeeper", VERSION);
   const spans = new Spans(content);
 
-  const begin = (name: string, ids: TraceContext, { start, attributes }: Partial<Span> = {}): SdkSpan => {
+  const begin = (name: string, ids: TraceContext, options: SpanOptions = {}): SdkSpan => {
     chosen = ids;
-    const span = tracer.startSpan(name, { startTime: start, attributes }, parentOf(ids));
+    const span = tracer.startSpan(name, options, parentOf(ids));
     chosen = undefined;
     return span;
   };
   const send = (span: Span): void => {
     const { traceId, spanId, parentSpanId, attributes, message } = span;
-    const sdkSpan = begin(span.name, { traceId, spanId, parentSpanId, sampled: true }, span);
+    const ids = { traceId, spanId, parentSpanId, sampled: true };
+    const sdkSpan = begin(span.name, ids, { startTime: toHrTime(span.start), attributes });
     if (attributes["error.type"]) sdkSpan.setStatus({ code: SpanStatusCode.ERROR, message });
-    sdkSpan.end(span.end);
+    sdkSpan.end(toHrTime(span.end));
   };
 
   return {
@@ -75,11 +79,18 @@ export function startOtel(content: boolean, log: Logger): Tracing {
     },
     async close(): Promise<void> {
       for (const span of spans.close()) send(span);
-      const flushed = sdk.shutdown().then(() => true, ignore);
-      if (!(await within(FLUSH_MS, flushed))) log.warn("the last spans could not be exported");
+      const flushed = sdk.shutdown().then(() => null, messageOf);
+      const problem = await within(FLUSH_MS, flushed);
+      if (problem !== null) log.warn({ problem: problem ?? "no answer" }, "the last spans could not be exported");
       trace.disable();
     },
   };
+}
+
+/** In whole microseconds: a Zipkin receiver refuses a batch that has a fraction of one. */
+function toHrTime(epochMs: number): HrTime {
+  const microseconds = Math.round(epochMs * 1000);
+  return [Math.floor(microseconds / 1e6), (microseconds % 1e6) * 1000];
 }
 
 function parentOf({ traceId, parentSpanId, sampled }: TraceContext): Context {

@@ -1,7 +1,7 @@
 import type { TurnRef } from "../turn/turn.ts";
 import { newSpanId, newTrace } from "./trace-ids.ts";
 
-export type Attributes = Record<string, string | number | boolean | string[] | undefined>;
+export type Attributes = Record<string, string | number | boolean | undefined>;
 
 /** A span that has ended, as plain data. Times are epoch milliseconds. */
 export interface Span {

@@ -37,10 +37,20 @@ function rootSpan(event: GatewayEvent<"turn.ended">, now: number, content: boole
     "gen_ai.usage.output_tokens": usage.outputTokens,
     "turnkeeper.turn.terminal_reason": reason,
     "error.type": isSuccess(reason) || reason === "aborted" ? undefined : reason,
+    ...(content ? messagesOf(event.exchange) : {}),
   });
   const { promptError } = fieldsOf(event, content);
   const message = typeof promptError === "string" ? clip(promptError) : undefined;
   return { ...span, spanId: turn.trace.spanId, parentSpanId: turn.trace.parentSpanId, message };
+}
+
+function messagesOf({ message, reply }: GatewayEvent<"turn.ended">["exchange"]): Attributes {
+  const parts = (text: string): object[] => [{ type: "text", content: clip(text) }];
+  const output = reply === null ? [] : [{ role: "assistant", parts: parts(reply), finish_reason: "stop" }];
+  return {
+    "gen_ai.input.messages": JSON.stringify([{ role: "user", parts: parts(message) }]),
+    "gen_ai.output.messages": JSON.stringify(output),
+  };
 }
 
 function stepSpan(event: GatewayEvent, now: number): Span | undefined {

@@ -63,6 +63,7 @@ describe("with the default sampler", () => {
     expect([verdict, decision, denied].map(({ parentSpanId }) => parentSpanId)).toEqual(
       [decision, denied, root].map(({ spanId }) => spanId),
     );
+    expect(receiver.spans.filter(({ resource }) => resource["service.name"] !== "turnkeeper")).toEqual([]);
     expect(JSON.stringify(receiver.spans) + gateway.output).not.toContain("private-");
   });
 
@@ -139,6 +140,8 @@ test("the OTEL_* variables name the service and choose whole traces, and capture
   const root = await receiver.span(kept, "invoke_agent main");
 
   expect(root.resource["service.name"]).toBe("bots");
+  expect(JSON.parse(root.attributes["gen_ai.input.messages"])).toMatchObject([{ parts: [{ content: "Hi" }] }]);
+  expect(JSON.parse(root.attributes["gen_ai.output.messages"])).toMatchObject([{ parts: [{ content: "Done." }] }]);
   expect((await receiver.span(kept, "execute_tool exec")).attributes["gen_ai.tool.call.arguments"]).toContain("shown");
   expect(receiver.spans.filter(({ traceId }) => traceId === dropped.traceId)).toEqual([]);
 });
@@ -173,4 +176,20 @@ test("a collector that refuses spans is named in the log once", async () => {
   expect(gateway.logs.filter(({ msg }) => msg === "tracing has a problem")).toMatchObject([
     { level: "warn", problem: expect.stringContaining("Unauthorized") },
   ]);
+});
+
+test("with codexSpans, Codex's own spans join the turn's trace and make no trace of their own", async () => {
+  const { gateway } = await serveSite({
+    config: { telemetry: { codexSpans: true } },
+    script: toolsThenAnswer(shell("echo private-command")),
+    env: receiver.env,
+  });
+  const turn = await gateway.turn("s", "private-message");
+  const root = await receiver.span(turn, "invoke_agent main");
+  const start = await receiver.span(turn, "turn/start");
+  const ofCodex = receiver.spans.filter(({ resource }) => resource["service.name"] === "codex-app-server");
+
+  expect(start.parentSpanId).toBe(root.spanId);
+  expect(new Set(ofCodex.map(({ traceId }) => traceId))).toEqual(new Set([turn.traceId]));
+  expect(JSON.stringify(ofCodex)).not.toContain("private-");
 });
