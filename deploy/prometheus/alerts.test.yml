@@ -1,0 +1,401 @@
+# promtool test rules deploy/prometheus/alerts.test.yml
+rule_files: [alerts.yml]
+evaluation_interval: 1m
+tests:
+  - name: TurnkeeperRelayNotFoundSpike adds up causes and replicas, and clears
+    interval: 1m
+    external_labels: &site { turnkeeper_url: "https://gateway.example" }
+    input_series:
+      - series: turnkeeper_relay_not_found_total{job="turnkeeper", instance="a", cause="grace_expired"}
+        values: 0x10 3x20
+      - series: turnkeeper_relay_not_found_total{job="turnkeeper", instance="b", cause="unsuccessful_turn"}
+        values: 0x10 3x20
+    alert_rule_test:
+      - { eval_time: 10m, alertname: TurnkeeperRelayNotFoundSpike, exp_alerts: [] }
+      - eval_time: 13m
+        alertname: TurnkeeperRelayNotFoundSpike
+        exp_alerts:
+          - exp_labels: { job: turnkeeper, severity: critical }
+            exp_annotations:
+              summary: 6 hook callbacks found no relay in 5 minutes.
+              dashboard: https://gateway.example/#/events?kind=relay.not_found&since=1h
+              runbook: docs/runbook.md#turnkeeperrelaynotfoundspike
+      - { eval_time: 20m, alertname: TurnkeeperRelayNotFoundSpike, exp_alerts: [] }
+
+  - name: TurnkeeperRelayNotFoundSpike ignores a stray callback, and an old total that a restart resets
+    interval: 1m
+    input_series:
+      - series: turnkeeper_relay_not_found_total{job="turnkeeper", instance="a", cause="unsuccessful_turn"}
+        values: 90x10 0 1x10
+    alert_rule_test:
+      - { eval_time: 10m, alertname: TurnkeeperRelayNotFoundSpike, exp_alerts: [] }
+      - { eval_time: 13m, alertname: TurnkeeperRelayNotFoundSpike, exp_alerts: [] }
+
+  - name: TurnkeeperUnenforcedTool fires on a single tool, and clears
+    interval: 1m
+    external_labels: *site
+    input_series:
+      - series: turnkeeper_unenforced_tools_total{job="turnkeeper", instance="a"}
+        values: 0x20 1x30
+    alert_rule_test:
+      - { eval_time: 20m, alertname: TurnkeeperUnenforcedTool, exp_alerts: [] }
+      - eval_time: 21m
+        alertname: TurnkeeperUnenforcedTool
+        exp_alerts:
+          - exp_labels: { job: turnkeeper, instance: a, severity: critical }
+            exp_annotations:
+              summary: A tool started on a with no decision, or against a denial.
+              dashboard: https://gateway.example/#/events?kind=tool.unenforced&since=1h
+              runbook: docs/runbook.md#turnkeeperunenforcedtool
+      - { eval_time: 40m, alertname: TurnkeeperUnenforcedTool, exp_alerts: [] }
+
+  - name: TurnkeeperUnenforcedTool fires on a tool from before the first scrape
+    interval: 1m
+    external_labels: *site
+    input_series:
+      - series: turnkeeper_unenforced_tools_total{job="turnkeeper", instance="a"}
+        values: 1x30
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: TurnkeeperUnenforcedTool
+        exp_alerts:
+          - exp_labels: { job: turnkeeper, instance: a, severity: critical }
+            exp_annotations:
+              summary: A tool started on a with no decision, or against a denial.
+              dashboard: https://gateway.example/#/events?kind=tool.unenforced&since=1h
+              runbook: docs/runbook.md#turnkeeperunenforcedtool
+      - { eval_time: 20m, alertname: TurnkeeperUnenforcedTool, exp_alerts: [] }
+
+  - name: TurnkeeperHooksFailing fires on repeated failures, not on one
+    interval: 1m
+    external_labels: *site
+    input_series:
+      - series: turnkeeper_hook_failures_total{job="turnkeeper", instance="a", event="PreToolUse"}
+        values: 0x10 1x4 4x10
+    alert_rule_test:
+      - { eval_time: 15m, alertname: TurnkeeperHooksFailing, exp_alerts: [] }
+      - eval_time: 17m
+        alertname: TurnkeeperHooksFailing
+        exp_alerts:
+          - exp_labels: { job: turnkeeper, severity: critical }
+            exp_annotations:
+              summary: Codex reported 4 failed hooks in 10 minutes.
+              dashboard: https://gateway.example/#/events?kind=hook.failed&since=1h
+              runbook: docs/runbook.md#turnkeeperhooksfailing
+
+  - name: TurnkeeperPolicyReloadFailed fires until a reload succeeds
+    interval: 1m
+    external_labels: *site
+    input_series:
+      - series: turnkeeper_policy_last_reload_successful{job="turnkeeper", instance="a"}
+        values: 1x4 0x9 1x5
+    alert_rule_test:
+      - { eval_time: 8m, alertname: TurnkeeperPolicyReloadFailed, exp_alerts: [] }
+      - eval_time: 11m
+        alertname: TurnkeeperPolicyReloadFailed
+        exp_alerts:
+          - exp_labels: { job: turnkeeper, instance: a, severity: warning }
+            exp_annotations:
+              summary: a could not reload its policy, and runs the one before.
+              dashboard: https://gateway.example/#/events?kind=policy.reloaded&since=1h
+              runbook: docs/runbook.md#turnkeeperpolicyreloadfailed
+      - { eval_time: 16m, alertname: TurnkeeperPolicyReloadFailed, exp_alerts: [] }
+
+  - name: TurnkeeperReleaseRateHigh fires at a fifth of turns
+    interval: 1m
+    external_labels: *site
+    input_series:
+      - series: turnkeeper_watchdog_releases_total{job="turnkeeper", instance="a", trigger="assistant_idle"}
+        values: 0+2x30
+      - series: turnkeeper_turns_total{job="turnkeeper", instance="a", reason="completed"}
+        values: 0+10x30
+    alert_rule_test:
+      - { eval_time: 3m, alertname: TurnkeeperReleaseRateHigh, exp_alerts: [] }
+      - eval_time: 25m
+        alertname: TurnkeeperReleaseRateHigh
+        exp_alerts:
+          - exp_labels: { job: turnkeeper, severity: warning }
+            exp_annotations:
+              summary: The watchdog released 20% of turns in 15 minutes.
+              dashboard: https://gateway.example/#/events?kind=watchdog.released&since=1h
+              runbook: docs/runbook.md#turnkeeperreleaseratehigh
+
+  - name: TurnkeeperReleaseRateHigh ignores a small share of heavy traffic
+    interval: 1m
+    input_series:
+      - series: turnkeeper_watchdog_releases_total{job="turnkeeper", instance="a", trigger="assistant_idle"}
+        values: 0+2x30
+      - series: turnkeeper_turns_total{job="turnkeeper", instance="a", reason="completed"}
+        values: 0+100x30
+    alert_rule_test:
+      - { eval_time: 25m, alertname: TurnkeeperReleaseRateHigh, exp_alerts: [] }
+
+  - name: TurnkeeperReleaseRateHigh ignores the only turn of a quiet night
+    interval: 1m
+    input_series:
+      - series: turnkeeper_watchdog_releases_total{job="turnkeeper", instance="a", trigger="assistant_idle"}
+        values: 0x15 1x15
+      - series: turnkeeper_turns_total{job="turnkeeper", instance="a", reason="completed"}
+        values: 0x15 1x15
+    alert_rule_test:
+      - { eval_time: 25m, alertname: TurnkeeperReleaseRateHigh, exp_alerts: [] }
+
+  - name: TurnkeeperTimeoutRateHigh fires at a tenth of turns
+    interval: 1m
+    external_labels: *site
+    input_series:
+      - series: turnkeeper_watchdog_timeouts_total{job="turnkeeper", instance="a", trigger="progress_idle"}
+        values: 0+1x40
+      - series: turnkeeper_turns_total{job="turnkeeper", instance="a", reason="completed"}
+        values: 0+10x40
+    alert_rule_test:
+      - { eval_time: 4m, alertname: TurnkeeperTimeoutRateHigh, exp_alerts: [] }
+      - eval_time: 35m
+        alertname: TurnkeeperTimeoutRateHigh
+        exp_alerts:
+          - exp_labels: { job: turnkeeper, severity: critical }
+            exp_annotations:
+              summary: 10% of turns timed out in 30 minutes.
+              dashboard: https://gateway.example/#/events?kind=watchdog.timed_out&since=1h
+              runbook: docs/runbook.md#turnkeepertimeoutratehigh
+
+  - name: TurnkeeperTimeoutRateHigh ignores a small share of heavy traffic
+    interval: 1m
+    input_series:
+      - series: turnkeeper_watchdog_timeouts_total{job="turnkeeper", instance="a", trigger="progress_idle"}
+        values: 0+1x40
+      - series: turnkeeper_turns_total{job="turnkeeper", instance="a", reason="completed"}
+        values: 0+100x40
+    alert_rule_test:
+      - { eval_time: 35m, alertname: TurnkeeperTimeoutRateHigh, exp_alerts: [] }
+
+  - name: TurnkeeperTimeoutRateHigh ignores the only turn of a quiet night
+    interval: 1m
+    input_series:
+      - series: turnkeeper_watchdog_timeouts_total{job="turnkeeper", instance="a", trigger="progress_idle"}
+        values: 0x20 1x20
+      - series: turnkeeper_turns_total{job="turnkeeper", instance="a", reason="completed"}
+        values: 0x20 1x20
+    alert_rule_test:
+      - { eval_time: 35m, alertname: TurnkeeperTimeoutRateHigh, exp_alerts: [] }
+
+  - name: TurnkeeperStaleResumeRateHigh fires at half of turns
+    interval: 1m
+    external_labels: *site
+    input_series:
+      - series: turnkeeper_stale_resumes_total{job="turnkeeper", instance="a", action="project"}
+        values: 0+2x40
+      - series: turnkeeper_binding_decisions_total{job="turnkeeper", instance="a", decision="resume"}
+        values: 0+2x40
+      - series: turnkeeper_binding_decisions_total{job="turnkeeper", instance="a", decision="project"}
+        values: 0+2x40
+    alert_rule_test:
+      - { eval_time: 10m, alertname: TurnkeeperStaleResumeRateHigh, exp_alerts: [] }
+      - eval_time: 35m
+        alertname: TurnkeeperStaleResumeRateHigh
+        exp_alerts:
+          - exp_labels: { job: turnkeeper, severity: warning }
+            exp_annotations:
+              summary: 50% of turns found their thread stale in 30 minutes.
+              dashboard: https://gateway.example/#/events?kind=binding.decided&since=1h
+              runbook: docs/runbook.md#turnkeeperstaleresumeratehigh
+
+  - name: TurnkeeperStaleResumeRateHigh ignores a small share of heavy traffic
+    interval: 1m
+    input_series:
+      - series: turnkeeper_stale_resumes_total{job="turnkeeper", instance="a", action="project"}
+        values: 0+2x40
+      - series: turnkeeper_binding_decisions_total{job="turnkeeper", instance="a", decision="resume"}
+        values: 0+100x40
+    alert_rule_test:
+      - { eval_time: 35m, alertname: TurnkeeperStaleResumeRateHigh, exp_alerts: [] }
+
+  - name: TurnkeeperStaleResumeRateHigh ignores a few turns on a quiet night
+    interval: 1m
+    input_series:
+      - series: turnkeeper_stale_resumes_total{job="turnkeeper", instance="a", action="project"}
+        values: 0x15 4x25
+      - series: turnkeeper_binding_decisions_total{job="turnkeeper", instance="a", decision="project"}
+        values: 0x15 4x25
+    alert_rule_test:
+      - { eval_time: 35m, alertname: TurnkeeperStaleResumeRateHigh, exp_alerts: [] }
+
+  - name: TurnkeeperRotationRateHigh fires at a quarter of turns
+    interval: 1m
+    external_labels: *site
+    input_series:
+      - series: turnkeeper_binding_decisions_total{job="turnkeeper", instance="a", decision="rotate"}
+        values: 0+1x40
+      - series: turnkeeper_binding_decisions_total{job="turnkeeper", instance="a", decision="resume"}
+        values: 0+3x40
+    alert_rule_test:
+      - { eval_time: 10m, alertname: TurnkeeperRotationRateHigh, exp_alerts: [] }
+      - eval_time: 35m
+        alertname: TurnkeeperRotationRateHigh
+        exp_alerts:
+          - exp_labels: { job: turnkeeper, severity: warning }
+            exp_annotations:
+              summary: 25% of turns needed a new thread in 30 minutes.
+              dashboard: https://gateway.example/#/events?kind=binding.decided&since=1h
+              runbook: docs/runbook.md#turnkeeperrotationratehigh
+
+  - name: TurnkeeperRotationRateHigh does not count new sessions
+    interval: 1m
+    input_series:
+      - series: turnkeeper_binding_decisions_total{job="turnkeeper", instance="a", decision="rotate"}
+        values: 0+1x40
+      - series: turnkeeper_binding_decisions_total{job="turnkeeper", instance="a", decision="fresh"}
+        values: 0+50x40
+    alert_rule_test:
+      - { eval_time: 35m, alertname: TurnkeeperRotationRateHigh, exp_alerts: [] }
+
+  - name: TurnkeeperRotationRateHigh ignores a few turns on a quiet night
+    interval: 1m
+    input_series:
+      - series: turnkeeper_binding_decisions_total{job="turnkeeper", instance="a", decision="rotate"}
+        values: 0x15 2x25
+    alert_rule_test:
+      - { eval_time: 35m, alertname: TurnkeeperRotationRateHigh, exp_alerts: [] }
+
+  - name: TurnkeeperDown fires on an outage, not on a restart
+    interval: 1m
+    external_labels: *site
+    input_series:
+      - series: up{job="turnkeeper", instance="a"}
+        values: 1x4 0 1x4 0x9
+    alert_rule_test:
+      - { eval_time: 5m, alertname: TurnkeeperDown, exp_alerts: [] }
+      - { eval_time: 8m, alertname: TurnkeeperDown, exp_alerts: [] }
+      - eval_time: 14m
+        alertname: TurnkeeperDown
+        exp_alerts:
+          - exp_labels: { job: turnkeeper, instance: a, severity: critical }
+            exp_annotations:
+              summary: Prometheus cannot scrape a.
+              dashboard: https://gateway.example/
+              runbook: docs/runbook.md#turnkeeperdown
+
+  - name: TurnkeeperDown fires when there is no target
+    interval: 1m
+    external_labels: *site
+    alert_rule_test:
+      - eval_time: 5m
+        alertname: TurnkeeperDown
+        exp_alerts:
+          - exp_labels: { job: turnkeeper, severity: critical }
+            exp_annotations:
+              summary: Prometheus cannot scrape any gateway.
+              dashboard: https://gateway.example/
+              runbook: docs/runbook.md#turnkeeperdown
+
+  - name: TurnkeeperNotReady fires when it lasts, not on a drain
+    interval: 1m
+    external_labels: *site
+    input_series:
+      - series: turnkeeper_ready{job="turnkeeper", instance="a"}
+        values: 1x4 0 1x4 0x9
+    alert_rule_test:
+      - { eval_time: 5m, alertname: TurnkeeperNotReady, exp_alerts: [] }
+      - { eval_time: 13m, alertname: TurnkeeperNotReady, exp_alerts: [] }
+      - eval_time: 17m
+        alertname: TurnkeeperNotReady
+        exp_alerts:
+          - exp_labels: { job: turnkeeper, instance: a, severity: critical }
+            exp_annotations:
+              summary: a is up, but cannot run turns.
+              dashboard: https://gateway.example/
+              runbook: docs/runbook.md#turnkeepernotready
+
+  - name: TurnkeeperCodexRestarting fires on a crash loop, not on one crash
+    interval: 1m
+    external_labels: *site
+    input_series:
+      - series: turnkeeper_codex_restarts_total{job="turnkeeper", instance="a", cause="exited"}
+        values: 0x15 1x4 5x10
+    alert_rule_test:
+      - { eval_time: 20m, alertname: TurnkeeperCodexRestarting, exp_alerts: [] }
+      - eval_time: 22m
+        alertname: TurnkeeperCodexRestarting
+        exp_alerts:
+          - exp_labels: { job: turnkeeper, instance: a, severity: warning }
+            exp_annotations:
+              summary: Codex restarted 5 times in 15 minutes on a.
+              dashboard: https://gateway.example/#/events?kind=codex.down&since=1h
+              runbook: docs/runbook.md#turnkeepercodexrestarting
+
+  - name: TurnkeeperQueueBacklog fires once for all replicas
+    interval: 1m
+    external_labels: *site
+    input_series:
+      - series: turnkeeper_queue_oldest_age_seconds{job="turnkeeper", instance="a"}
+        values: 0+60x20
+      - series: turnkeeper_queue_oldest_age_seconds{job="turnkeeper", instance="b"}
+        values: 0+60x20
+    alert_rule_test:
+      - { eval_time: 8m, alertname: TurnkeeperQueueBacklog, exp_alerts: [] }
+      - eval_time: 12m
+        alertname: TurnkeeperQueueBacklog
+        exp_alerts:
+          - exp_labels: { job: turnkeeper, severity: warning }
+            exp_annotations:
+              summary: A turn has been queued for 12m 0s.
+              dashboard: https://gateway.example/
+              runbook: docs/runbook.md#turnkeeperqueuebacklog
+
+  - name: TurnkeeperQueueBacklog does not add replicas up
+    interval: 1m
+    input_series:
+      - series: turnkeeper_queue_oldest_age_seconds{job="turnkeeper", instance="a"}
+        values: 200x20
+      - series: turnkeeper_queue_oldest_age_seconds{job="turnkeeper", instance="b"}
+        values: 200x20
+    alert_rule_test:
+      - { eval_time: 12m, alertname: TurnkeeperQueueBacklog, exp_alerts: [] }
+
+  - name: TurnkeeperDeliveryBacklog fires once for all replicas
+    interval: 1m
+    external_labels: *site
+    input_series:
+      - series: turnkeeper_outbox_oldest_age_seconds{job="turnkeeper", instance="a"}
+        values: 0+60x20
+      - series: turnkeeper_outbox_oldest_age_seconds{job="turnkeeper", instance="b"}
+        values: 0+60x20
+    alert_rule_test:
+      - { eval_time: 8m, alertname: TurnkeeperDeliveryBacklog, exp_alerts: [] }
+      - eval_time: 12m
+        alertname: TurnkeeperDeliveryBacklog
+        exp_alerts:
+          - exp_labels: { job: turnkeeper, severity: warning }
+            exp_annotations:
+              summary: A reply has waited 12m 0s for the webhook.
+              dashboard: https://gateway.example/#/events?kind=delivery.attempted&since=1h
+              runbook: docs/runbook.md#turnkeeperdeliverybacklog
+
+  - name: TurnkeeperDeliveryBacklog does not add replicas up
+    interval: 1m
+    input_series:
+      - series: turnkeeper_outbox_oldest_age_seconds{job="turnkeeper", instance="a"}
+        values: 200x20
+      - series: turnkeeper_outbox_oldest_age_seconds{job="turnkeeper", instance="b"}
+        values: 200x20
+    alert_rule_test:
+      - { eval_time: 12m, alertname: TurnkeeperDeliveryBacklog, exp_alerts: [] }
+
+  - name: TurnkeeperDeliveryFailed fires on giving up, not on a retry
+    interval: 1m
+    external_labels: *site
+    input_series:
+      - series: turnkeeper_delivery_attempts_total{job="turnkeeper", instance="a", outcome="retrying"}
+        values: 0+1x20
+      - series: turnkeeper_delivery_attempts_total{job="turnkeeper", instance="a", outcome="failed"}
+        values: 0x10 1x10
+    alert_rule_test:
+      - { eval_time: 10m, alertname: TurnkeeperDeliveryFailed, exp_alerts: [] }
+      - eval_time: 12m
+        alertname: TurnkeeperDeliveryFailed
+        exp_alerts:
+          - exp_labels: { job: turnkeeper, severity: warning }
+            exp_annotations:
+              summary: The gateway has given up on a delivery.
+              dashboard: https://gateway.example/#/events?kind=delivery.attempted&since=1h
+              runbook: docs/runbook.md#turnkeeperdeliveryfailed

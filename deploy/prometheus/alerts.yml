@@ -1,0 +1,150 @@
+# Each alert has tests in alerts.test.yml and an entry in docs/runbook.md.
+# Links start at the external label `turnkeeper_url`: the gateway's address as an operator's browser sees it.
+groups:
+  - name: turnkeeper-relay
+    rules:
+      # An aborted turn can leave a callback or two behind, so those do not page.
+      - alert: TurnkeeperRelayNotFoundSpike
+        expr: sum by (job) (increase(turnkeeper_relay_not_found_total[5m])) >= 5
+        labels: { severity: critical }
+        annotations:
+          summary: '{{ $value | printf "%.0f" }} hook callbacks found no relay in 5 minutes.'
+          dashboard: '{{ $externalLabels.turnkeeper_url }}/#/events?kind=relay.not_found&since=1h'
+          runbook: docs/runbook.md#turnkeeperrelaynotfoundspike
+
+      # The second line catches one that came before the first scrape, where increase() sees no step.
+      - alert: TurnkeeperUnenforcedTool
+        expr: |
+          increase(turnkeeper_unenforced_tools_total[15m]) > 0
+          or (turnkeeper_unenforced_tools_total > 0 unless last_over_time(turnkeeper_unenforced_tools_total[1h] offset 15m))
+        labels: { severity: critical }
+        annotations:
+          summary: 'A tool started on {{ $labels.instance }} with no decision, or against a denial.'
+          dashboard: '{{ $externalLabels.turnkeeper_url }}/#/events?kind=tool.unenforced&since=1h'
+          runbook: docs/runbook.md#turnkeeperunenforcedtool
+
+      - alert: TurnkeeperHooksFailing
+        expr: sum by (job) (increase(turnkeeper_hook_failures_total[10m])) >= 3
+        labels: { severity: critical }
+        annotations:
+          summary: 'Codex reported {{ $value | printf "%.0f" }} failed hooks in 10 minutes.'
+          dashboard: '{{ $externalLabels.turnkeeper_url }}/#/events?kind=hook.failed&since=1h'
+          runbook: docs/runbook.md#turnkeeperhooksfailing
+
+      - alert: TurnkeeperPolicyReloadFailed
+        expr: turnkeeper_policy_last_reload_successful == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $labels.instance }} could not reload its policy, and runs the one before.'
+          dashboard: '{{ $externalLabels.turnkeeper_url }}/#/events?kind=policy.reloaded&since=1h'
+          runbook: docs/runbook.md#turnkeeperpolicyreloadfailed
+
+  - name: turnkeeper-watchdog
+    rules:
+      # Each rate also needs a least count, so that one turn on a quiet night is no alert.
+      - alert: TurnkeeperReleaseRateHigh
+        expr: |
+          sum by (job) (increase(turnkeeper_watchdog_releases_total[15m]))
+            / sum by (job) (increase(turnkeeper_turns_total[15m])) > 0.1
+          and sum by (job) (increase(turnkeeper_watchdog_releases_total[15m])) >= 3
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: 'The watchdog released {{ $value | humanizePercentage }} of turns in 15 minutes.'
+          dashboard: '{{ $externalLabels.turnkeeper_url }}/#/events?kind=watchdog.released&since=1h'
+          runbook: docs/runbook.md#turnkeeperreleaseratehigh
+
+      - alert: TurnkeeperTimeoutRateHigh
+        expr: |
+          sum by (job) (increase(turnkeeper_watchdog_timeouts_total[30m]))
+            / sum by (job) (increase(turnkeeper_turns_total[30m])) > 0.05
+          and sum by (job) (increase(turnkeeper_watchdog_timeouts_total[30m])) >= 3
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: '{{ $value | humanizePercentage }} of turns timed out in 30 minutes.'
+          dashboard: '{{ $externalLabels.turnkeeper_url }}/#/events?kind=watchdog.timed_out&since=1h'
+          runbook: docs/runbook.md#turnkeepertimeoutratehigh
+
+  - name: turnkeeper-binding
+    rules:
+      - alert: TurnkeeperStaleResumeRateHigh
+        expr: |
+          sum by (job) (increase(turnkeeper_stale_resumes_total[30m]))
+            / sum by (job) (increase(turnkeeper_binding_decisions_total[30m])) > 0.25
+          and sum by (job) (increase(turnkeeper_stale_resumes_total[30m])) >= 10
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $value | humanizePercentage }} of turns found their thread stale in 30 minutes.'
+          dashboard: '{{ $externalLabels.turnkeeper_url }}/#/events?kind=binding.decided&since=1h'
+          runbook: docs/runbook.md#turnkeeperstaleresumeratehigh
+
+      - alert: TurnkeeperRotationRateHigh
+        expr: |
+          sum by (job) (increase(turnkeeper_binding_decisions_total{decision="rotate"}[30m]))
+            / sum by (job) (increase(turnkeeper_binding_decisions_total[30m])) > 0.1
+          and sum by (job) (increase(turnkeeper_binding_decisions_total{decision="rotate"}[30m])) >= 5
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: '{{ $value | humanizePercentage }} of turns needed a new thread in 30 minutes.'
+          dashboard: '{{ $externalLabels.turnkeeper_url }}/#/events?kind=binding.decided&since=1h'
+          runbook: docs/runbook.md#turnkeeperrotationratehigh
+
+  - name: turnkeeper-health
+    rules:
+      - alert: TurnkeeperDown
+        expr: up{job=~"turnkeeper.*"} == 0 or absent(up{job="turnkeeper"})
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: 'Prometheus cannot scrape {{ or $labels.instance "any gateway" }}.'
+          dashboard: '{{ $externalLabels.turnkeeper_url }}/'
+          runbook: docs/runbook.md#turnkeeperdown
+
+      - alert: TurnkeeperNotReady
+        expr: turnkeeper_ready == 0
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: '{{ $labels.instance }} is up, but cannot run turns.'
+          dashboard: '{{ $externalLabels.turnkeeper_url }}/'
+          runbook: docs/runbook.md#turnkeepernotready
+
+      - alert: TurnkeeperCodexRestarting
+        expr: sum by (job, instance) (increase(turnkeeper_codex_restarts_total[15m])) >= 3
+        labels: { severity: warning }
+        annotations:
+          summary: 'Codex restarted {{ $value | printf "%.0f" }} times in 15 minutes on {{ $labels.instance }}.'
+          dashboard: '{{ $externalLabels.turnkeeper_url }}/#/events?kind=codex.down&since=1h'
+          runbook: docs/runbook.md#turnkeepercodexrestarting
+
+      # Every replica reports the whole store's queue and outbox, hence max.
+      - alert: TurnkeeperQueueBacklog
+        expr: max by (job) (turnkeeper_queue_oldest_age_seconds) > 300
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: 'A turn has been queued for {{ $value | humanizeDuration }}.'
+          dashboard: '{{ $externalLabels.turnkeeper_url }}/'
+          runbook: docs/runbook.md#turnkeeperqueuebacklog
+
+      - alert: TurnkeeperDeliveryBacklog
+        expr: max by (job) (turnkeeper_outbox_oldest_age_seconds) > 300
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: 'A reply has waited {{ $value | humanizeDuration }} for the webhook.'
+          dashboard: '{{ $externalLabels.turnkeeper_url }}/#/events?kind=delivery.attempted&since=1h'
+          runbook: docs/runbook.md#turnkeeperdeliverybacklog
+
+      # A delivery that is given up leaves the backlog, which would then look healthy.
+      - alert: TurnkeeperDeliveryFailed
+        expr: sum by (job) (increase(turnkeeper_delivery_attempts_total{outcome="failed"}[30m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: 'The gateway has given up on a delivery.'
+          dashboard: '{{ $externalLabels.turnkeeper_url }}/#/events?kind=delivery.attempted&since=1h'
+          runbook: docs/runbook.md#turnkeeperdeliveryfailed
