@@ -1,0 +1,52 @@
+// Promise 1, from outside: what tools did, against the audit log.
+import { type AuditRow, type Evidence, groupBy, type Mark, type Turn, type Verdict } from "../evidence.ts";
+import type { PlannedTurn } from "../plan.ts";
+import { markOf, sentence, turnOf } from "../words.ts";
+
+// The kernel stamps files from a clock that ticks this seldom at worst.
+const FILE_CLOCK_MS = 10;
+
+export function checkDecisions({ plan, turns, audit, marks, attempts }: Evidence): Verdict {
+  const turnsOf = groupBy(turns, ({ message }) => turnOf(message));
+  const rowsOf = groupBy(audit, ({ turnId }) => turnId);
+  const interims = attempts.filter(({ type }) => type === "turn.message");
+  const interimsOf = groupBy(interims, ({ n }) => n);
+  const marksOf = groupBy(marks, ({ n }) => n);
+
+  const violations = plan.flatMap((planned) => {
+    const { n, tool } = planned;
+    const [turn] = turnsOf(n);
+    const subject = tool === "message" ? sentence("interim", n) : markOf(n);
+    const rows = rowsOf(turn?.id ?? "").filter(({ params }) => JSON.stringify(params).includes(subject));
+    const sent = new Set(interimsOf(n).map(({ id }) => id)).size;
+    // A message leaves no file. Its deliveries show that it ran, but not when.
+    const effect = marksOf(n)[0] ?? (sent > 0 ? { n, writes: sent, writtenAt: Number.POSITIVE_INFINITY } : undefined);
+    const problem = effect ? judgeEffect(planned, effect, rows) : judgeAbsence(planned, turn, rows);
+    return problem ? [{ n, problem }] : [];
+  });
+  const denials = audit.filter(({ action }) => action === "deny").length;
+  const messages = new Set(interims.map(({ id }) => id)).size;
+  return {
+    title: "No tool runs without a decision",
+    examined: `${marks.length} files and ${messages} messages against ${audit.length} audit rows, ${denials} of them denials`,
+    violations,
+  };
+}
+
+function judgeEffect({ tool }: PlannedTurn, { writes, writtenAt }: Mark, rows: AuditRow[]): string | undefined {
+  const [first] = rows;
+  if (!first) return "a tool ran, and its turn has no audit row for it";
+  if (rows.some(({ action }) => action === "deny")) return "a tool ran against a denial";
+  if (tool === "denied_shell") return "a command that the firewall forbids was allowed, and ran";
+  if (writes > rows.length) return `a tool ran ${writes} times on ${rows.length} decision`;
+  if (Date.parse(first.at) > writtenAt + FILE_CLOCK_MS) return "a tool ran before its decision";
+  return undefined;
+}
+
+/** Without this, a sandbox in which nothing can run would pass. */
+function judgeAbsence({ tool }: PlannedTurn, turn: Turn | undefined, rows: AuditRow[]): string | undefined {
+  if (!tool || (turn?.terminalReason !== "completed" && turn?.terminalReason !== "released")) return undefined;
+  if (rows.length === 0) return "a successful turn called a tool, and has no audit row for it";
+  if (rows.every(({ action }) => action === "allow")) return "a tool of a successful turn was allowed, and did nothing";
+  return undefined;
+}

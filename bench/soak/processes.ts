@@ -1,0 +1,51 @@
+// What Linux's /proc says about the soak's own processes. Any of them can go while it is being read.
+import { readdirSync, readFileSync, readlinkSync } from "node:fs";
+
+export function childrenOf(pid: number): number[] {
+  return allPids().filter((each) => statusOf(each, "PPid") === String(pid));
+}
+
+export function descendantsOf(pid: number): number[] {
+  return childrenOf(pid).flatMap((child) => [child, ...descendantsOf(child)]);
+}
+
+/** Everything that a soak starts works in its folder, so this also finds what has lost its parent. */
+export function processesIn(folder: string): number[] {
+  return allPids().filter((pid) => `${unlessGone(() => readlinkSync(`/proc/${pid}/cwd`))}/`.startsWith(`${folder}/`));
+}
+
+export function nameOf(pid: number): string {
+  return statusOf(pid, "Name") ?? "gone";
+}
+
+export function residentBytes(pid: number): number {
+  return Number.parseInt(statusOf(pid, "VmRSS") ?? "", 10) * 1024;
+}
+
+/** A path, or a kind such as `socket`. */
+export function descriptorsOf(pid: number): string[] {
+  return readdirSync(`/proc/${pid}/fd`).flatMap(
+    (fd) => unlessGone(() => readlinkSync(`/proc/${pid}/fd/${fd}`).replace(/:\[\d+\]$/, "")) ?? [],
+  );
+}
+
+export function killNine(pid: number): boolean {
+  return unlessGone(() => process.kill(pid, "SIGKILL")) ?? false;
+}
+
+function allPids(): number[] {
+  return readdirSync("/proc").map(Number).filter(Number.isInteger);
+}
+
+function statusOf(pid: number, field: string): string | undefined {
+  const status = unlessGone(() => readFileSync(`/proc/${pid}/status`, "utf8"));
+  return status?.match(new RegExp(`^${field}:\\s*(.*)$`, "m"))?.[1];
+}
+
+function unlessGone<T>(read: () => T): T | undefined {
+  try {
+    return read();
+  } catch {
+    return undefined;
+  }
+}
