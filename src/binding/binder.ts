@@ -48,7 +48,7 @@ export class Binder {
       if (ruling.decision === "reject") return { ...ruling, projected: 0, omitted: 0, input: claim.message };
       if (thread && ruling.retire) await session.retire(thread, ruling.retire);
       if (!thread || ruling.decision === "fresh" || ruling.decision === "rotate") {
-        return this.#startThread(session, claim, wanted, ruling, null);
+        return this.#startThread(session, claim, wanted, ruling, thread);
       }
       const input = frame(claim.message, quoted, 0);
       const kept = { ...ruling, thread, projected: quoted.lines.length, omitted: 0, input };
@@ -64,8 +64,7 @@ export class Binder {
     return this.options.store.check(claim, async (session) => {
       const thread = await session.thread();
       if (thread) await session.retire(thread, reason);
-      // An edit or a reset since the prompt was admitted may concern that prompt, which the new thread gets too.
-      return this.#startThread(session, claim, wanted, rotate(reason, failed.stale), thread?.retired ?? null);
+      return this.#startThread(session, claim, wanted, rotate(reason, failed.stale), thread);
     });
   }
 
@@ -74,12 +73,13 @@ export class Binder {
     claim: Claim,
     wanted: ThreadIdentity,
     ruling: Ruling,
-    retired: Retirement | null,
+    previous: BoundThread | undefined,
   ): Promise<Binding> {
     const history = await excerpt(session.conversation(), this.#room(claim));
     const projected = history.lines.length;
     const omitted = history.whole ? 0 : (await session.conversationSize()) - projected;
-    const thread = await session.createThread(wanted, retired);
+    // An edit or a reset since the prompt was admitted may concern that prompt, which the new thread gets too.
+    const thread = await session.createThread(wanted, session.hasPrompt ? (previous?.retired ?? null) : null);
     const binding = { ...ruling, thread, projected, omitted, input: frame(claim.message, history, omitted) };
     await session.admit(thread, binding);
     return binding;

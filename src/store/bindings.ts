@@ -75,14 +75,26 @@ export class LockedSession {
     return this.session.replica === this.replica ? null : this.session.replica;
   }
 
+  /** Whether an earlier check of this same turn has entered its prompt. */
+  get hasPrompt(): boolean {
+    return this.turn.prompt_seq !== null;
+  }
+
   /** The conversation since the last reset, newest first; with `thread`, only what that thread was never sent. */
   async *conversation(thread?: BoundThread): AsyncGenerator<Entry> {
-    let query = this.#history().where("seq", ">", Math.max(this.session.reset_seq, thread?.sentSeq ?? 0));
-    if (thread) query = query.where((eb) => eb("echo_of", "is", null).or("echo_of", "!=", thread.id));
+    const since = this.#history().where("seq", ">", Math.max(this.session.reset_seq, thread?.sentSeq ?? 0));
     // Pages start small, because one entry can be a megabyte and most checks need none.
     for (let before = this.#promptSeq, size = 8; ; size = Math.min(size * 2, 256)) {
-      const rows = await query.selectAll().where("seq", "<", before).orderBy("seq", "desc").limit(size).execute();
-      yield* rows.map(toEntry);
+      // Asked for whole rows, SQLite would walk the primary key, and so pass every tool entry on the way.
+      const page = since.select("seq").where("seq", "<", before).orderBy("seq", "desc").limit(size);
+      const rows = await this.transaction
+        .selectFrom("entries")
+        .selectAll()
+        .where("session", "=", this.session.key)
+        .where("seq", "in", page)
+        .orderBy("seq", "desc")
+        .execute();
+      yield* rows.filter((row) => row.echo_of !== thread?.id).map(toEntry);
       if (rows.length < size) return;
       before = rows.at(-1)?.seq ?? 0;
     }

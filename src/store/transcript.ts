@@ -2,6 +2,7 @@ import { setImmediate as nextTurnOfLoop } from "node:timers/promises";
 import type { Selectable } from "kysely";
 import { Refusal } from "../base/errors.ts";
 import { type Entry, isConversation, type NewEntry, type PortableEntry } from "../transcript/entry.ts";
+import { refuseResending } from "./chats.ts";
 import type { Database, Queries } from "./database.ts";
 import { rememberRemoved } from "./imports.ts";
 import { isoTime, type Page, type PageRequest, readPage } from "./page.ts";
@@ -138,9 +139,10 @@ async function findEcho(
   return entry ?? ((JSON.parse(turn.assistant_texts) as string[]).some(repeats) ? { seq: null } : undefined);
 }
 
-/** Keeps an entry's old text from the model: no thread that holds it is used again, and no import brings it back. */
+/** Keeps an entry's old text from the model: no thread that holds it is used again, and no import or client brings it back. */
 async function withdraw(transaction: Queries, session: SessionRow, row: EntryRow): Promise<void> {
   await rememberRemoved(transaction, row);
+  await refuseResending(transaction, row.session, row);
   if (!isInHistory(session, row)) return;
   await transaction
     .updateTable("threads")

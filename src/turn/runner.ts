@@ -46,7 +46,10 @@ interface Ready {
   memoryChanges(): Promise<string[]>;
 }
 
-/** `stop` aborts with the `Ending` that the turn is to have. Throws only if the binding check cannot be stored. */
+/**
+ * `stop` aborts with the `Ending` that the turn is to have. It throws only if the store fails before Codex has the
+ * input, and may then be run again.
+ */
 export function runTurn(options: RunnerOptions, claim: Claim, stop: AbortSignal): Promise<RunResult> {
   const agent = options.config.agents.get(claim.turn.agent);
   if (agent) return new TurnRun(options, claim, agent, stop).run();
@@ -86,10 +89,15 @@ class TurnRun {
     const relay = relays.register({ turn: claim.turn, fence: claim.fence, workspace: agent.workspace, revisions: 0 });
     // No tool is allowed from the moment of an abort, however long Codex takes to stop.
     const forget = onAbort(stop, () => relays.endTurn(relay, false));
-    const result = await this.#runOnThread(relay);
-    forget();
-    relays.endTurn(relay, isSuccess(result.reason));
-    return { ...result, binding: this.#binding };
+    let succeeded = false;
+    try {
+      const result = await this.#runOnThread(relay);
+      succeeded = isSuccess(result.reason);
+      return { ...result, binding: this.#binding };
+    } finally {
+      forget();
+      relays.endTurn(relay, succeeded);
+    }
   }
 
   async #runOnThread(relay: Relay): Promise<RunResult> {
@@ -98,6 +106,7 @@ class TurnRun {
     try {
       ready = await this.#prepare(relay);
     } catch (error) {
+      if (!stop.aborted && options.store.isOutage(error)) throw error;
       const ending: Ending = stop.aborted ? stop.reason : { reason: "startup_failed", promptError: messageOf(error) };
       return { ...ending, thread: { input: "not_sent" } };
     } finally {

@@ -1,0 +1,68 @@
+// Counted, not timed: the statements that a check runs, the rows that they give, and how SQLite finds those rows.
+import { CompiledQuery } from "kysely";
+import { expect, onTestFinished, test } from "vitest";
+import { appendEntries, lockSession } from "../../src/store/session-rows.ts";
+import { Rig, SESSION } from "./rig.ts";
+
+async function sessionOf(size: number) {
+  const base = await Rig.open();
+  onTestFinished(() => base.store.close());
+  const { db } = base.database;
+  let queries = [];
+  let rows = 0;
+  const watched = db.withPlugin({
+    transformQuery({ node, queryId }) {
+      queries.push(db.getExecutor().compileQuery(node, queryId));
+      return node;
+    },
+    async transformResult({ result }) {
+      rows += result.rows.length;
+      return result;
+    },
+  });
+  const rig = new Rig({ ...base.database, db: watched });
+  rig.config.maxContextChars = 200;
+
+  const fill = (role) =>
+    db.transaction().execute(async (transaction) => {
+      const entries = Array.from({ length: size }, () => ({ role, text: "x" }));
+      await appendEntries(transaction, await lockSession(transaction, SESSION), entries);
+    });
+  const check = async () => {
+    const claim = await rig.claim("Go");
+    [queries, rows] = [[], 0];
+    const { decision } = await rig.binder.bind(claim, rig.identity);
+    const cost = { decision, statements: queries.length, rows, plans: [] };
+    for (const { sql, parameters } of queries) {
+      const plan = await db.executeQuery(CompiledQuery.raw(`explain query plan ${sql}`, parameters));
+      cost.plans.push(...plan.rows.map(({ detail }) => detail));
+    }
+    const thread = { input: "received" };
+    await rig.store.endings.finish(claim, { reason: "completed", promptError: null, assistantTexts: ["Hi"], thread });
+    return cost;
+  };
+
+  await fill("user");
+  const first = await check();
+  const warm = await check();
+  await fill("tool");
+  const afterTools = await check();
+  await rig.store.transcript.post(SESSION, { role: "user", text: "Missed" });
+  const stale = await check();
+  await fill("user");
+  return [first, warm, afterTools, stale, await check()];
+}
+
+test("the check costs the same at 100,000 entries as at 10", async () => {
+  const [small, large] = [await sessionOf(10), await sessionOf(100_000)];
+
+  expect(large).toEqual(small);
+  expect(large.map(({ decision }) => decision)).toEqual(["fresh", "resume", "resume", "project", "rotate"]);
+  expect(large[1]?.statements).toBeLessThanOrEqual(8);
+  const plans = large.flatMap((cost) => cost.plans);
+  expect(plans.filter((step) => /^SCAN|TEMP B-TREE/.test(step))).toEqual([]);
+  // The primary key may find a row, but not walk a range: that would pass the tool entries too.
+  const walks = plans.filter((step) => step.includes(" entries ") && !step.endsWith("(session=? AND seq=?)"));
+  expect(walks.length).toBeGreaterThan(0);
+  for (const step of walks) expect(step).toContain("entries_in_conversation (session=? AND conversation=? AND seq>?");
+});
