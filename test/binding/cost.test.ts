@@ -10,12 +10,14 @@ async function sessionOf(size: number) {
   const { db } = base.database;
   let queries = [];
   let rows = 0;
+  const nodes = new WeakMap();
   const watched = db.withPlugin({
     transformQuery({ node, queryId }) {
-      queries.push(db.getExecutor().compileQuery(node, queryId));
+      nodes.set(queryId, node);
       return node;
     },
-    async transformResult({ result }) {
+    async transformResult({ result, queryId }) {
+      queries.push(db.getExecutor().compileQuery(nodes.get(queryId), queryId));
       rows += result.rows.length;
       return result;
     },

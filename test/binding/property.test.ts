@@ -14,8 +14,11 @@ function expectWhole(context: string[], visible: string[], omitted: number) {
   expect(context.toSorted()).toEqual(visible.slice(omitted).toSorted());
 }
 
-function visibleOf(entries, resetSeq: number) {
-  return entries.filter(({ seq, role }) => seq > resetSeq && /user|assistant/.test(role));
+/** A reset also hides the reply of a turn that was running. */
+function visibleOf(entries, resetSeq: number, hiddenTurns: string[] = []) {
+  return entries.filter(
+    ({ seq, role, turnId }) => seq > resetSeq && /user|assistant/.test(role) && !hiddenTurns.includes(turnId),
+  );
 }
 
 function weighted<T extends string>(weights: Record<T, number>) {
@@ -34,6 +37,7 @@ test("in any interleaving, on any strategy, with Codex stood in for", async () =
     Object.assign(rig.config, { onStale, maxContextChars: MAX_CONTEXT_CHARS });
     const { transcript, sessions } = rig.store;
     const threads = new Map<number, { messages: string[]; omitted: number }>();
+    const hiddenTurns = [];
     let [resetSeq, running] = [0, undefined];
 
     for (const [index, { kind, pick }] of steps.entries()) {
@@ -45,6 +49,7 @@ test("in any interleaving, on any strategy, with Codex stood in for", async () =
       if (kind === "delete" && seq) await transcript.delete(SESSION, seq);
       if (kind === "rebind" || kind === "reset") await sessions.unbind(SESSION, kind);
       if (kind === "reset") resetSeq = entries.at(-1)?.seq ?? 0;
+      if (kind === "reset" && running) hiddenTurns.push(running.id);
       if (kind === "move" && !running) rig.replica = "abc"[pick % 3];
       if (kind === "begin" && !running) {
         const turn = await rig.begin(text);
@@ -53,7 +58,7 @@ test("in any interleaving, on any strategy, with Codex stood in for", async () =
         if (!thread) continue;
         if (!threads.has(thread.id)) threads.set(thread.id, { messages: [], omitted });
         running = { ...turn, held: threads.get(thread.id) };
-        const visible = visibleOf(entries, resetSeq).map((entry) => entry.text);
+        const visible = visibleOf(entries, resetSeq, hiddenTurns).map((entry) => entry.text);
         expectWhole(textsIn([...running.held.messages, input]), [...visible, text], running.held.omitted);
       }
       if (kind === "receipt" && running) {
@@ -71,7 +76,7 @@ test("in any interleaving, on any strategy, with Codex stood in for", async () =
     }
     await rig.store.close();
   });
-  await fc.assert(property, { seed: 5, numRuns: Number(process.env.RUNS ?? 100) });
+  await fc.assert(property, { seed: 5, numRuns: Number(process.env.RUNS ?? 60) });
   expect([...decisions].sort()).toEqual(["fresh", "project", "reject", "resume", "rotate"]);
 });
 

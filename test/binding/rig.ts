@@ -57,7 +57,9 @@ export class Rig {
       this.store.endings.finish(claim, { ...outcome, promptError: null });
     if (!binding.thread) await finish({ reason: "stale_rejected" });
     return {
+      id: claim.turn.id,
       binding,
+      bindAgain: () => this.binder.bind(claim, this.identity),
       receipt: () => this.store.bindings.recordReceipt(claim, binding.thread?.id ?? 0),
       end: (fate: keyof typeof FATES, reply = `Re: ${message}`) =>
         finish({ ...FATES[fate], assistantTexts: fate === "answered" ? [reply] : [] }),

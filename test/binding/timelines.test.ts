@@ -14,9 +14,7 @@ test.for(readdirSync(FOLDER))("%s", async (name) => {
   const turns = new Map();
   const seqOf = async (text) => (await rig.entries()).find((entry) => entry.text === text)?.seq ?? 0;
 
-  const begin = async (prompt) => {
-    turns.set(prompt, await rig.begin(prompt));
-    const { decision, reason, stale, omitted, input } = turns.get(prompt).binding;
+  const tell = ({ decision, reason, stale, omitted, input }) => {
     const quoted = readInput(input).quoted.map(({ text, truncated }) => (truncated ? "(cut)" : text));
     const words = [decision, reason, stale && "stale", quoted.length && `[${quoted.join(", ")}]`];
     return [...words, omitted && `omitted ${omitted}`].filter(Boolean).join(" ");
@@ -32,11 +30,12 @@ test.for(readdirSync(FOLDER))("%s", async (name) => {
     delete: async (text) => transcript.delete(SESSION, await seqOf(text)),
     rebind: () => sessions.unbind(SESSION, "rebind"),
     reset: () => sessions.unbind(SESSION, "reset"),
-    begin,
+    begin: async (prompt) => tell(turns.set(prompt, await rig.begin(prompt)).get(prompt).binding),
+    again: async (prompt) => tell(await turns.get(prompt).bindAgain()),
     receipt: (prompt) => turns.get(prompt).receipt(),
     end: (prompt, fate = "answered") => turns.get(prompt).end(fate),
     async turn(prompt, fate = "answered") {
-      const ruling = await begin(prompt);
+      const ruling = await steps.begin(prompt);
       if (turns.get(prompt).binding.thread) await steps.end(prompt, fate);
       return ruling;
     },
