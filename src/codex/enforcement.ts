@@ -18,7 +18,7 @@ export async function checkEnforcement(
   if (sandbox) await checkSandbox(server, home);
 }
 
-async function checkSandbox({ rpc }: AppServer, cwd: string): Promise<void> {
+export async function checkSandbox({ rpc }: AppServer, cwd: string): Promise<void> {
   const { exitCode, stderr } = await rpc.request("command/exec", {
     command: ["true"],
     cwd,

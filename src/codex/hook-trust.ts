@@ -3,7 +3,7 @@ import { ignore } from "../base/async.ts";
 import { SetupError } from "../base/errors.ts";
 import { RecentMap } from "../base/recent-map.ts";
 import type { RpcClient } from "./rpc.ts";
-import { type CodexConfig, type HookSpec, hookConfig } from "./thread-config.ts";
+import { type CodexConfig, controlHookConfig, type HookSpec, hookConfig } from "./thread-config.ts";
 import type { WireHook } from "./wire.ts";
 
 export class HookTrust {
@@ -16,9 +16,8 @@ export class HookTrust {
 
   /** The config that makes Codex trust these hooks, and no others. */
   async grant(spec: HookSpec): Promise<CodexConfig> {
-    const config = hookConfig(spec);
-    const key = JSON.stringify(config);
-    const inspection = this.#known.get(key) ?? this.inspect(config);
+    const key = JSON.stringify(hookConfig(spec));
+    const inspection = this.#known.get(key) ?? this.#inspect(spec);
     this.#known.set(key, inspection);
     try {
       const hooks = await inspection;
@@ -42,12 +41,13 @@ export class HookTrust {
     }
   }
 
-  /** How Codex reads the hooks in `config`. Only a thread can tell, so this starts one that leaves no trace. */
-  async inspect(config: CodexConfig): Promise<WireHook[]> {
-    const params = { cwd: this.scratchFolder, ephemeral: true, config: { ...config, "features.hooks": true } };
+  /** How Codex reads these hooks. Only a thread can tell, so this starts one that leaves no trace. */
+  async #inspect(spec: HookSpec): Promise<WireHook[]> {
+    const config = { ...hookConfig(spec), ...controlHookConfig(spec), "features.hooks": true };
+    const params = { cwd: this.scratchFolder, ephemeral: true, config };
     const { thread } = await this.rpc.request("thread/start", params);
     try {
-      return await this.#list(thread.id);
+      return withoutControl(await this.#list(thread.id));
     } finally {
       this.rpc.request("thread/unsubscribe", { threadId: thread.id }).catch(ignore);
     }
@@ -57,4 +57,13 @@ export class HookTrust {
     const { data } = await this.rpc.request("hooks/list", { threadId });
     return data.flatMap(({ hooks }) => hooks).filter(({ source }) => source === "sessionFlags");
   }
+}
+
+// A hook's hash covers what Codex understood of it, so the control's is the same only if `onFailure` meant nothing.
+function withoutControl(hooks: WireHook[]): WireHook[] {
+  const [hook, control] = hooks.filter(({ eventName }) => eventName === "preToolUse");
+  if (control && control.currentHash === hook?.currentHash) {
+    throw new SetupError("This Codex ignores a hook's onFailure, so a tool would run whenever its hook failed.");
+  }
+  return hooks.filter((each) => each !== control);
 }

@@ -11,6 +11,10 @@ const FIELDS: Record<HookEvent, string[]> = {
   Stop: ["last_assistant_message"],
 };
 
+// Codex puts a namespace before most subagent tools, and which one depends on the model.
+const SUBAGENT_TOOL =
+  /^(?:multi_agent_v1|collaboration)((?:spawn|wait|close|resume|interrupt)_agent|list_agents|send_(?:input|message)|followup_task)$/;
+
 export interface HookPayload {
   codexTurnId: string;
   cwd: string | undefined;
@@ -43,7 +47,7 @@ export function readHookPayload(event: HookEvent, raw: unknown): HookPayload {
   if (event === "Stop")
     return { ...common, toolName: "", params: {}, toolCallId: "", output: raw.last_assistant_message };
 
-  const toolName = text("tool_name") === "Bash" ? "exec" : text("tool_name");
+  const toolName = text("tool_name") === "Bash" ? "exec" : text("tool_name").replace(SUBAGENT_TOOL, "$1");
   const params = isRecord(raw.tool_input) ? raw.tool_input : { input: raw.tool_input };
   if ((toolName === "exec" || toolName === "apply_patch") && typeof params.command !== "string") {
     throw new Error("the payload has no tool_input.command");
@@ -71,6 +75,14 @@ export function renderHookAnswer(event: HookEvent, answer: HookAnswer): string {
     case "PostToolUse":
       return "";
   }
+}
+
+/** Why a PreToolUse answer that cannot be written to stdout has to block its tool. */
+export function blockingReason(stdout: string): string {
+  return (
+    JSON.parse(stdout).hookSpecificOutput.permissionDecisionReason ??
+    "A policy rewrote this call, but a shell start-up file prints text that hides the rewrite from Codex."
+  );
 }
 
 function isRecord(value: unknown): value is Record<string, unknown> {

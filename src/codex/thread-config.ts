@@ -91,11 +91,18 @@ export function hookConfig({ route, events, timeoutSec }: HookSpec): CodexConfig
   );
 }
 
+/** The PreToolUse hook, followed by a control that differs from it only in having no `onFailure`. */
+export function controlHookConfig({ route, timeoutSec }: HookSpec): CodexConfig {
+  const control = { ...handler(route, "PreToolUse"), timeout: timeoutSec };
+  return { "hooks.PreToolUse": [{ hooks: [{ ...control, onFailure: "block" }, control] }] };
+}
+
 function handler(route: HookRoute, event: HookEvent): object {
   if (route.transport === "mcp")
     return { type: "mcp_tool", server: NAME, tool: MCP_TOOL, input: mcpInputTemplate(event) };
   const words = route.argv(event).map((word) => `'${word.replaceAll("'", "'\\''")}'`);
-  return { type: "command", command: `exec ${words.join(" ")}` };
+  // `exec`, so that no shell is left between Codex and the process that it may have to kill.
+  return { type: "command", command: `exec ${words.join(" ")} --shell "$0"` };
 }
 
 function mcpServer({ url, credential }: { url: string; credential: string }, timeoutSec: number): object {

@@ -44,8 +44,10 @@ export class Approvals {
     const { toolCallId, toolName, params } = call;
     const { session, cwd, late } = context;
     const { rule, reason } = verdict;
+    // A request to leave the sandbox also carries the model's justification, which is worded anew each time.
+    const what = toolName === "exec" ? params.command : params;
     const grantKey = createHash("sha256")
-      .update(JSON.stringify([turn.agent, toolName, params, cwd, escalates]))
+      .update(JSON.stringify([turn.agent, toolName, what, cwd, escalates]))
       .digest("hex");
     if (await this.store.approvals.isGranted(session, grantKey)) return ANSWERS["allow-always"];
 

@@ -30,8 +30,11 @@ export async function callPlugin<T>(
 }
 
 function toVerdict(rule: string, call: ToolCall, result: BeforeToolCallResult): Verdict {
+  // `return "deny"` must not pass for consent.
+  if (typeof result !== "object") throw new Error("beforeToolCall must give an object, or nothing.");
   const { block, blockReason, requireApproval } = result;
   if (block) return { action: "deny", rule, reason: String(blockReason ?? "Blocked by a plugin.") };
+  if (result.params && typeof result.params !== "object") throw new Error("params must be an object.");
   // Through JSON, which is how Codex will get them.
   const params = result.params && JSON.parse(JSON.stringify({ ...call.params, ...result.params }));
   if (typeof call.params.command === "string" && params && typeof params.command !== "string") {

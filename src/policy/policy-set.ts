@@ -71,7 +71,7 @@ export class PolicySet {
     for (const loaded of this.#having("beforeAgentFinalize")) {
       const left = Math.max(0, Math.round(deadline - performance.now()));
       const result = await callPlugin(loaded, left, () => loaded.plugin.beforeAgentFinalize?.(event, context));
-      if (result?.block) return result.blockReason || "Review your answer before you finish.";
+      if (result?.block) return String(result.blockReason || "Review your answer before you finish.");
     }
     return undefined;
   }

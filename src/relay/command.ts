@@ -1,4 +1,5 @@
 // `turnkeeper hooks relay`. Codex starts it for every callback, so it loads nothing of the gateway.
+import { spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { type IncomingMessage, request } from "node:http";
@@ -6,7 +7,7 @@ import { json } from "node:stream/consumers";
 import { parseArgs } from "node:util";
 import { unlessAborted } from "../base/async.ts";
 import { codeOf, messageOf } from "../base/errors.ts";
-import { renderHookAnswer } from "../codex/hook-wire.ts";
+import { blockingReason, renderHookAnswer } from "../codex/hook-wire.ts";
 import { credentialFor } from "./credentials.ts";
 import { failsClosed, type HookEvent, type HookOutput, type Invocation, isHookEvent, RELAY_NOT_FOUND } from "./hook.ts";
 
@@ -16,14 +17,33 @@ export interface BridgeFile {
   secret: string;
 }
 
+type Flags = Record<string, string | boolean | undefined>;
+
 const DEFAULT_TIMEOUT_MS = 10_000;
+const SHELL_START_MS = 2000;
 
 /** Relays one callback. Whatever goes wrong, a tool is denied, and the other events get no answer. */
 export async function relayCommand(args: string[], stdin: NodeJS.ReadableStream): Promise<HookOutput> {
   const text = { type: "string" } as const;
-  const options = { bridge: text, "relay-id": text, event: text, timeout: text, provider: text, config: text };
+  const options = { bridge: text, "relay-id": text, event: text, timeout: text, shell: text };
   const { values } = parseArgs({ args, options, strict: false });
   const event: HookEvent = isHookEvent(values.event) ? values.event : "PreToolUse";
+  const output = await relay(event, values, stdin);
+  const hidden = event === "PreToolUse" && output.stdout !== "" && printsBanner(values.shell);
+  return hidden ? { ...output, stderr: blockingReason(output.stdout), exitCode: 2 } : output;
+}
+
+/** Codex runs the tool if any text comes before the answer. Exit code 2 blocks it whatever stdout holds. */
+function printsBanner(shell: Flags[string]): boolean {
+  if (typeof shell !== "string" || shell === "") return false;
+  const { stdout, error } = spawnSync(shell, ["-c", ":"], {
+    stdio: ["ignore", "pipe", "ignore"],
+    timeout: SHELL_START_MS,
+  });
+  return error !== undefined || stdout.length > 0;
+}
+
+async function relay(event: HookEvent, values: Flags, stdin: NodeJS.ReadableStream): Promise<HookOutput> {
   const signal = AbortSignal.timeout(Math.ceil(Number(values.timeout)) || DEFAULT_TIMEOUT_MS);
   try {
     const rawPayload = await unlessAborted(signal, json(stdin));

@@ -23,7 +23,7 @@ export interface DeciderOptions {
 
 type Ruling = Judgement & { action: "allow" | "deny" };
 
-type Call = Pick<HookPayload, "toolName" | "params" | "toolCallId">;
+type Call = Pick<HookPayload, "codexTurnId" | "toolName" | "params" | "toolCallId">;
 
 /** Takes a tool call through the chain, a person if need be, and the audit log. It denies whatever goes wrong. */
 export class Decider {
@@ -53,11 +53,8 @@ export class Decider {
     }
     // The answer to a permission request cannot rewrite the call, so the chain would have judged another one.
     if (escalates && judgement.params && JSON.stringify(judgement.params) !== JSON.stringify(call.params)) {
-      return {
-        ...judgement,
-        ...denial("escalation", "A call that a plugin rewrites cannot leave the sandbox."),
-        steps: judgement.steps,
-      };
+      const reason = "A call that a plugin rewrites cannot leave the sandbox.";
+      if (judgement.action !== "deny") judgement = { ...judgement, action: "deny", rule: "escalation", reason };
     }
     const { action } = judgement;
     const answer =
@@ -96,14 +93,13 @@ export class Decider {
     const turn = relay?.owner.turn;
     const params = ruled.params ?? call.params;
     const row = { session: turn?.session ?? null, turnId: turn?.id ?? null, toolCallId, toolName, params, late };
-    const stored = await this.#audit({ ...row, action: ruled.action, rule: ruled.rule, reason: ruled.reason }, relay);
-    const { action, rule, reason } =
-      stored || ruled.action === "deny"
-        ? ruled
-        : denial("audit-unavailable", "The decision could not be recorded, so the call is denied.");
+    const { action, rule, reason } = await this.#audit(
+      { ...row, action: ruled.action, rule: ruled.rule, reason: ruled.reason },
+      relay,
+    );
 
-    if (relay && turn) {
-      ledger.record(relay.relayId, toolCallId, action);
+    ledger.record(call.codexTurnId, toolCallId, action);
+    if (turn) {
       const { steps } = ruled;
       const durationMs = performance.now() - start;
       emit({ type: "tool.decided", turn, toolCallId, toolName, params, action, rule, late, steps, durationMs });
@@ -112,13 +108,19 @@ export class Decider {
     return action === "allow" ? { type: "allow", params: ruled.params } : { type: "deny", reason };
   }
 
-  async #audit(decision: Decision, relay: Relay | undefined): Promise<boolean> {
+  /** Gives the decision that stands: an allow that is not stored in time becomes a denial. */
+  async #audit(decision: Decision, relay: Relay | undefined): Promise<Decision> {
     const { store, hookTimeoutMs, emit } = this.options;
-    const fence = decision.action === "allow" ? relay?.owner.fence : undefined;
-    const write = store.audit
-      .record(decision, fence)
-      .then(() => true, reportFault(emit, "storing an audit row", relay?.owner.turn));
-    return (await within(hookTimeoutMs, write)) ?? false;
+    const fault = reportFault(emit, "storing an audit row", relay?.owner.turn);
+    const allows = decision.action === "allow";
+    const write = store.audit.record(decision, allows ? relay?.owner.fence : undefined).then(() => true, fault);
+    if ((await within(hookTimeoutMs, write)) || !allows) return decision;
+
+    const reason = "The decision could not be recorded, so the call is denied.";
+    const reversal: Decision = { ...decision, action: "deny", rule: "audit-unavailable", reason };
+    // The allow may yet be stored, and must not be the log's last word on a call that did not run.
+    void write.then((stored) => stored && store.audit.record(reversal)).catch(fault);
+    return reversal;
   }
 }
 

@@ -25,7 +25,7 @@ export interface DispatcherOptions {
 
 const MAX_REVISIONS = 3;
 const NO_ANSWER: HookAnswer = { type: "none" };
-const UNREAD_CALL = { toolName: "unknown", params: {}, toolCallId: "" };
+const UNREAD_CALL = { codexTurnId: "", toolName: "unknown", params: {}, toolCallId: "" };
 
 /** `nativeHook.invoke`: books a callback to its turn and answers it. Both transports end here. */
 export class Dispatcher {
@@ -40,11 +40,12 @@ export class Dispatcher {
     return output.finally(() => this.#open.delete(output));
   }
 
-  /** Answers a callback whose payload could not be read. */
-  async reject(event: HookEvent, cause: string): Promise<HookOutput> {
+  /** Answers a callback whose payload could not be read. With no turn id to go by, it is booked to the running turn. */
+  async reject(relayId: string, event: HookEvent, cause: string): Promise<HookOutput> {
+    const { relays, decider } = this.options;
     const reason = `The hook's payload was refused: ${cause}.`;
     const answer = failsClosed(event)
-      ? await this.options.decider.refuse(undefined, UNREAD_CALL, "bad-payload", reason)
+      ? await decider.refuse(relays.running(relayId), UNREAD_CALL, "bad-payload", reason)
       : NO_ANSWER;
     return { stdout: renderHookAnswer(event, answer), stderr: reason, exitCode: 0 };
   }
@@ -65,14 +66,14 @@ export class Dispatcher {
     try {
       payload = readHookPayload(event, rawPayload);
     } catch (error) {
-      return this.reject(event, messageOf(error));
+      return this.reject(relayId, event, messageOf(error));
     }
     const booking = await relays.book(relayId, payload.codexTurnId);
     const callback = { relayId, hook: event, transport };
 
     if (booking.status === "not_found") {
       const { registration, cause } = booking;
-      const reason = `${RELAY_NOT_FOUND}: the turn that made this call is over (${cause}).`;
+      const reason = `${RELAY_NOT_FOUND}: the turn that made this call is ${registration ? "over" : "not known"}.`;
       const answer = failsClosed(event)
         ? await decider.refuse(registration, payload, "relay-not-found", reason)
         : NO_ANSWER;
@@ -91,7 +92,6 @@ export class Dispatcher {
     if (onCallback) cleanups.push(onCallback());
     const { session, agent } = turn;
     const context = { session, agent, workspace, cwd: payload.cwd ?? workspace, late, signal: waiting.signal };
-    // Only the two events that fail open can throw.
     const answer = await this.#answer(event, relay, payload, context).catch(reportFault(emit, `a ${event} hook`, turn));
     for (const cleanup of cleanups) cleanup();
 

@@ -10,17 +10,18 @@ export class Ledger {
   readonly #decisions = new RecentMap<string, Standing>(CAPACITY);
   readonly #matched = new RecentMap<string, Standing>(CAPACITY);
 
-  /** Called before the answer leaves. A patch typed into the shell is decided twice, and the last word stands. */
-  record(relayId: string, toolCallId: string, action: "allow" | "deny"): void {
-    this.#decisions.set(`${relayId}/${toolCallId}`, action === "allow" ? "allowed" : "denied");
+  /** Called before the answer leaves. */
+  record(codexTurnId: string, toolCallId: string, action: "allow" | "deny"): void {
+    this.#decisions.set(`${codexTurnId}/${toolCallId}`, action === "allow" ? "allowed" : "denied");
   }
 
   /** A decision covers one tool. Asking again about the same tool gives the same standing, and `first: false`. */
-  match(relayId: string, codexTurnId: string, toolCallId: string): { standing: Standing; first: boolean } {
-    const earlier = this.#matched.get(`${codexTurnId}/${toolCallId}`);
-    const standing = this.#decisions.get(`${relayId}/${toolCallId}`) ?? earlier ?? "undecided";
-    this.#decisions.delete(`${relayId}/${toolCallId}`);
-    this.#matched.set(`${codexTurnId}/${toolCallId}`, standing);
+  match(codexTurnId: string, toolCallId: string): { standing: Standing; first: boolean } {
+    const key = `${codexTurnId}/${toolCallId}`;
+    const earlier = this.#matched.get(key);
+    const standing = this.#decisions.get(key) ?? earlier ?? "undecided";
+    this.#decisions.delete(key);
+    this.#matched.set(key, standing);
     return { standing, first: standing !== earlier };
   }
 }

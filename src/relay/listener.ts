@@ -1,19 +1,18 @@
-import { randomBytes } from "node:crypto";
+import { randomBytes, randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { rmSync, writeFileSync } from "node:fs";
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
 import type { AddressInfo } from "node:net";
 import { join } from "node:path";
-import { json } from "node:stream/consumers";
 import { fileURLToPath } from "node:url";
-import { ignore } from "../base/async.ts";
 import type { HookRoute } from "../codex/thread-config.ts";
 import { type Emit, reportFault } from "../events.ts";
+import { readBody } from "./body.ts";
 import type { BridgeFile } from "./command.ts";
 import { credentialFor, isCredentialFor } from "./credentials.ts";
 import type { Dispatcher } from "./dispatcher.ts";
-import { type HookOutput, type Invocation, isHookEvent, MAX_PAYLOAD_BYTES, type Transport } from "./hook.ts";
-import { answerMcp, type McpMessage } from "./mcp.ts";
+import { type HookOutput, type Invocation, isHookEvent, type Transport } from "./hook.ts";
+import { type McpMessage, McpServer, toolResult } from "./mcp.ts";
 
 export interface ListenerOptions {
   dispatcher: Dispatcher;
@@ -30,10 +29,12 @@ export class RelayListener {
   readonly #server: Server;
   readonly #secret = randomBytes(32).toString("hex");
   readonly #bridgeFile: string;
+  readonly #mcp: McpServer;
   #url = "";
 
   constructor(private readonly options: ListenerOptions) {
     this.#bridgeFile = join(options.dataDir, "bridge.json");
+    this.#mcp = new McpServer(options.dispatcher);
     // Codex, not this server, closes idle connections: a call sent as one closes would fail its hook.
     this.#server = createServer({ noDelay: true, keepAliveTimeout: 0 }, (request, response) => {
       this.#handle(request, response).catch((error) => {
@@ -78,22 +79,22 @@ export class RelayListener {
       emit({ type: "relay.unauthorized", transport: door === "mcp" ? "mcp" : "command" });
       return send(response, 401);
     }
-    // An HTTP error fails the hook, which blocks the tool.
-    if (!(Number(request.headers["content-length"]) <= MAX_PAYLOAD_BYTES)) {
-      const output = await dispatcher.reject("PreToolUse", `it is larger than ${MAX_PAYLOAD_BYTES} bytes`);
-      return send(response, 413, { error: output.stderr });
-    }
-    const body = await json(request).catch(ignore);
-    if (typeof body !== "object" || body === null) {
-      return send(response, 400, { error: (await dispatcher.reject("PreToolUse", "it is not a JSON object")).stderr });
+    const body = await readBody(request);
+    if ("problem" in body) {
+      const result = await dispatcher.reject(relayId, body.event, body.problem);
+      if (door === "bridge") return send(response, 200, { result });
+      // An HTTP error fails the hook, which also blocks the tool, but the model is not told why.
+      if (body.id === undefined) return send(response, 400, { error: result.stderr });
+      return send(response, 200, toolResult(body.id, result));
     }
 
     const hangUp = new AbortController();
     response.once("close", () => response.writableEnded || hangUp.abort());
-    const answer =
-      door === "mcp"
-        ? await answerMcp(dispatcher, relayId, body as McpMessage, hangUp.signal)
-        : await this.#answerBridge(relayId, body, hangUp.signal);
+    if (door === "bridge") return send(response, 200, await this.#answerBridge(relayId, body.message, hangUp.signal));
+    // A thread and its subagents share a relay, but each numbers its requests by itself.
+    const client = String(request.headers["mcp-session-id"] ?? randomUUID());
+    response.setHeader("mcp-session-id", client);
+    const answer = await this.#mcp.answer(relayId, client, body.message as McpMessage, hangUp);
     send(response, answer ? 200 : 202, answer);
   }
 

@@ -2,36 +2,62 @@
 import { VERSION } from "../base/version.ts";
 import { eventOfPayload, MCP_TOOL } from "../codex/hook-wire.ts";
 import type { Dispatcher } from "./dispatcher.ts";
-import { isHookEvent } from "./hook.ts";
+import { type HookOutput, isHookEvent } from "./hook.ts";
+
+type RequestId = number | string;
 
 export interface McpMessage {
-  id?: number | string;
+  id?: RequestId;
   method?: string;
-  params?: { protocolVersion?: string; name?: string; arguments?: unknown };
+  params?: { protocolVersion?: string; name?: string; arguments?: unknown; requestId?: RequestId };
 }
 
-/** Gives nothing for a notification. */
-export async function answerMcp(
-  dispatcher: Dispatcher,
-  relayId: string,
-  { id, method, params }: McpMessage,
-  hangUp: AbortSignal,
-): Promise<object | undefined> {
-  if (id === undefined) return undefined;
-  const reply = (result: object): object => ({ jsonrpc: "2.0", id, result });
-  if (method === "initialize") {
-    const serverInfo = { name: "turnkeeper", version: VERSION };
-    return reply({ protocolVersion: params?.protocolVersion, capabilities: { tools: {} }, serverInfo });
+export class McpServer {
+  /** The calls that wait for an answer, so that Codex can cancel one. */
+  readonly #open = new Map<string, AbortController>();
+
+  constructor(private readonly dispatcher: Dispatcher) {}
+
+  /** Gives nothing for a notification. */
+  async answer(
+    relayId: string,
+    client: string,
+    { id, method, params }: McpMessage,
+    hangUp: AbortController,
+  ): Promise<object | undefined> {
+    const key = `${relayId}/${client}/${id ?? params?.requestId}`;
+    if (method === "notifications/cancelled") this.#open.get(key)?.abort();
+    if (id === undefined) return undefined;
+    if (method === "initialize") {
+      const serverInfo = { name: "turnkeeper", version: VERSION };
+      return reply(id, { protocolVersion: params?.protocolVersion, capabilities: { tools: {} }, serverInfo });
+    }
+    if (method === "tools/list") return reply(id, { tools: [] });
+    if (method === "ping") return reply(id, {});
+    if (method !== "tools/call" || params?.name !== MCP_TOOL) {
+      return { jsonrpc: "2.0", id, error: { code: -32601, message: "Method not found" } };
+    }
+    this.#open.set(key, hangUp);
+    try {
+      return toolResult(id, await this.#call(relayId, params.arguments, hangUp.signal));
+    } finally {
+      this.#open.delete(key);
+    }
   }
-  if (method === "tools/list") return reply({ tools: [] });
-  if (method === "ping") return reply({});
-  if (method !== "tools/call" || params?.name !== MCP_TOOL) {
-    return { jsonrpc: "2.0", id, error: { code: -32601, message: "Method not found" } };
+
+  #call(relayId: string, rawPayload: unknown, hangUp: AbortSignal): Promise<HookOutput> {
+    const event = eventOfPayload(rawPayload);
+    return isHookEvent(event)
+      ? this.dispatcher.invoke({ provider: "codex", relayId, event, rawPayload }, "mcp", hangUp)
+      : this.dispatcher.reject(relayId, "PreToolUse", "it names no hook event");
   }
-  const rawPayload = params.arguments;
-  const event = eventOfPayload(rawPayload);
-  const { stdout } = isHookEvent(event)
-    ? await dispatcher.invoke({ provider: "codex", relayId, event, rawPayload }, "mcp", hangUp)
-    : await dispatcher.reject("PreToolUse", "it names no hook event");
-  return reply({ content: [{ type: "text", text: stdout }] });
+}
+
+/** Codex reads the text as it would a command hook's stdout. */
+export function toolResult(id: RequestId, { stdout }: HookOutput): object {
+  return reply(id, { content: [{ type: "text", text: stdout }] });
+}
+
+function reply(id: RequestId, result: object): object {
+  return { jsonrpc: "2.0", id, result };
 }

@@ -135,9 +135,13 @@ export class RelayRegistry<Owner> {
     if (!ended?.successful) return { status: "not_found", registration, cause: "unsuccessful_turn" };
     const lateMs = now - ended.at;
     if (phase !== "gone") return { status: "late", registration, host: registration, window: phase, lateMs };
-    const host = this.#running.get(relayId);
+    const host = this.running(relayId);
     if (host) return { status: "late", registration, host, window: "later_turn", lateMs };
     return { status: "not_found", registration, cause: "grace_expired" };
+  }
+
+  running(relayId: string): Registration<Owner> | undefined {
+    return this.#running.get(relayId);
   }
 
   list(): Registration<Owner>[] {

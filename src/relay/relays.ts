@@ -91,6 +91,10 @@ export class Relays {
     return this.#registry.find(codexTurnId);
   }
 
+  running(relayId: string): Relay | undefined {
+    return this.#registry.running(relayId);
+  }
+
   async book(relayId: string, codexTurnId: string): Promise<Booking<RelayOwner>> {
     if (!this.find(codexTurnId)) {
       const signal = AbortSignal.timeout(INTRODUCTION_WAIT_MS);

@@ -1,6 +1,6 @@
 import { type Selectable, sql } from "kysely";
 import type { ToolParams } from "../policy/policy.ts";
-import { insertDecision } from "./audit.ts";
+import { insertDecision, storable } from "./audit.ts";
 import type { Database } from "./database.ts";
 import { leaseHolds } from "./leases.ts";
 import { isoTime, type Page, type PageRequest, readPage } from "./page.ts";
@@ -49,7 +49,7 @@ export class ApprovalStore {
         fence,
         cwd,
         rule,
-        reason,
+        reason: storable(reason),
         turn_id: approval.turnId,
         tool_call_id: approval.toolCallId,
         tool_name: approval.toolName,

@@ -35,14 +35,13 @@ export class AuditStore {
 
   /** With a fence, the row is stored only while that lease holds. Every allow is stored that way. */
   async record(decision: Decision, fence?: number): Promise<void> {
+    if (fence === undefined) return insertDecision(this.database.db, decision);
     await this.database.db.transaction().execute(async (transaction) => {
-      if (fence !== undefined) {
-        const held = await transaction
-          .selectNoFrom((eb) => eb.lit(1).as("held"))
-          .where(leaseHolds(this.database, fence))
-          .executeTakeFirst();
-        if (!held) throw new LeaseLostError();
-      }
+      const held = await transaction
+        .selectNoFrom((eb) => eb.lit(1).as("held"))
+        .where(leaseHolds(this.database, fence))
+        .executeTakeFirst();
+      if (!held) throw new LeaseLostError();
       await insertDecision(transaction, decision);
     });
   }
@@ -65,16 +64,21 @@ export async function insertDecision(queries: Queries, decision: Decision): Prom
     .values({
       session,
       turn_id: decision.turnId,
-      tool_call_id: decision.toolCallId,
-      tool_name: decision.toolName,
+      tool_call_id: storable(decision.toolCallId),
+      tool_name: storable(decision.toolName),
       params: JSON.stringify(decision.params),
       action,
       rule,
-      reason,
+      reason: storable(reason),
       late: decision.late ? 1 : 0,
       at: Date.now(),
     })
     .execute();
+}
+
+/** PostgreSQL refuses NUL in text, and a reason can quote the model. */
+export function storable(text: string): string {
+  return text.replaceAll("\0", "\uFFFD");
 }
 
 function toAuditRow(row: Selectable<AuditTable>): AuditRow {

@@ -124,7 +124,7 @@ export class Switchboard implements CodexListener {
   #enforce(threadId: string, codexTurnId: string, toolCallId: string, toolName: string): boolean {
     const { relays, ledger, emit } = this.options;
     const relay = relays.find(codexTurnId);
-    const { standing, first } = ledger.match(relay?.relayId ?? "", codexTurnId, toolCallId);
+    const { standing, first } = ledger.match(codexTurnId, toolCallId);
     if (standing === "allowed" || !first) return standing === "allowed";
     emit({ type: "tool.unenforced", turn: relay?.owner.turn, toolCallId, toolName, cause: standing });
 
