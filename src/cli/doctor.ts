@@ -1,6 +1,19 @@
-import { SetupError } from "../base/errors.ts";
 import type { Config } from "../config/schema.ts";
+import type { Check } from "../doctor/check.ts";
+import { examine } from "../doctor/doctor.ts";
 
-export async function doctor(_config: Config): Promise<number> {
-  throw new SetupError("This command is not available yet.");
+const INTERRUPTED = 130;
+
+export async function doctor(config: Config, { json }: { json?: boolean }): Promise<number> {
+  const interrupt = new AbortController();
+  process.once("SIGINT", () => interrupt.abort()).once("SIGTERM", () => interrupt.abort());
+  const checks: Check[] = [];
+  for await (const check of examine(config, process.env, interrupt.signal)) {
+    if (interrupt.signal.aborted) return INTERRUPTED;
+    checks.push(check);
+    if (!json) console.log(`${check.status}  ${check.name.padEnd(16)} ${check.detail}`);
+  }
+  const ok = checks.every(({ status }) => status !== "fail");
+  if (json) console.log(JSON.stringify({ ok, checks }));
+  return ok ? 0 : 1;
 }

@@ -89,7 +89,7 @@ export class Dispatcher {
     const cleanups = [hangUp, relays.removalOf(late ? booking.host : relay)].map((signal) =>
       onAbort(signal, () => waiting.abort()),
     );
-    if (onCallback) cleanups.push(onCallback());
+    if (onCallback) cleanups.push(onCallback(payload.codexTurnId));
     const { session, agent } = turn;
     const context = { session, agent, workspace, cwd: payload.cwd ?? workspace, late, signal: waiting.signal };
     const answer = await this.#answer(event, relay, payload, context).catch(reportFault(emit, `a ${event} hook`, turn));

@@ -21,7 +21,7 @@ export interface RelayOwner {
   /** How often `beforeAgentFinalize` has sent the turn back. */
   revisions: number;
   /** Set while the turn runs. It is told when a callback begins, and calls back when that is answered. */
-  onCallback?: () => () => void;
+  onCallback?: (codexTurnId: string) => () => void;
 }
 
 export type Relay = Registration<RelayOwner>;
@@ -41,6 +41,8 @@ export interface RelayView {
 interface Upkeep {
   timer?: NodeJS.Timeout;
   removal: AbortController;
+  /** Set while the turn or one of its subagents runs. */
+  vacate?: () => void;
 }
 
 // A callback can overtake the notification that introduces its turn.
@@ -54,6 +56,8 @@ export class Relays {
   constructor(
     timing: RelayTiming,
     private readonly emit: Emit,
+    /** Marks the owner's workspace as in use, until the returned function is called. */
+    readonly occupy: (owner: RelayOwner) => () => void,
   ) {
     this.#registry = new RelayRegistry(timing);
   }
@@ -63,7 +67,7 @@ export class Relays {
     const relay = this.#registry.register(relayIdFor(turn.agent, turn.session), owner, performance.now());
     const removal = new AbortController();
     setMaxListeners(0, removal.signal);
-    this.#upkeep.set(relay, { removal });
+    this.#upkeep.set(relay, { removal, vacate: this.occupy(owner) });
     this.#schedule(relay);
     this.emit({ type: "relay.registered", turn, relayId: relay.relayId, generation: relay.generation });
     return relay;
@@ -139,7 +143,14 @@ export class Relays {
       return;
     }
     this.#schedule(relay);
-    if (relay.phase !== "grace") return;
+    const upkeep = this.#upkeep.get(relay);
+    if (!upkeep) return;
+    if (relay.phase !== "grace") {
+      upkeep.vacate ??= this.occupy(relay.owner);
+      return;
+    }
+    upkeep.vacate?.();
+    upkeep.vacate = undefined;
     const { graceMs } = this.#registry.timing;
     this.emit({ type: "relay.grace", turn: relay.owner.turn, relayId: relay.relayId, graceMs });
   }
@@ -166,6 +177,7 @@ export class Relays {
     const upkeep = this.#upkeep.get(relay);
     this.#upkeep.delete(relay);
     clearTimeout(upkeep?.timer);
+    upkeep?.vacate?.();
     upkeep?.removal.abort(cause);
     const { relayId, generation, owner } = relay;
     this.emit({ type: "relay.unregistered", turn: owner.turn, relayId, generation, cause });

@@ -1,7 +1,9 @@
+import { ignore } from "../base/async.ts";
 import type { HookSpec } from "../codex/thread-config.ts";
 import type { Agent, Config } from "../config/schema.ts";
 import type { Emit } from "../events.ts";
 import { Approvals } from "../policy/approvals.ts";
+import { Placeholders } from "../policy/memory-guardian/placeholders.ts";
 import type { LivePolicy } from "../policy/policy-set.ts";
 import type { Store } from "../store/store.ts";
 import { Decider } from "./decider.ts";
@@ -10,7 +12,7 @@ import type { HookEvent } from "./hook.ts";
 import { Ledger } from "./ledger.ts";
 import { RelayListener } from "./listener.ts";
 import { graceFor } from "./registry.ts";
-import { Relays } from "./relays.ts";
+import { type RelayOwner, Relays } from "./relays.ts";
 
 /** The parts of promise 1, put together. */
 export interface RelayService {
@@ -28,7 +30,12 @@ const MARGIN_SEC = 5;
 
 export async function startRelay(config: Config, policy: LivePolicy, store: Store, emit: Emit): Promise<RelayService> {
   const { transport, hookTimeoutSec, ttlMs, subagentMaxMs } = config.relay;
-  const relays = new Relays({ graceMs: graceFor(hookTimeoutSec), ttlMs, subagentMaxMs }, emit);
+  const placeholders = new Placeholders();
+  const occupy = ({ turn, workspace }: RelayOwner): (() => void) =>
+    config.agents.get(turn.agent)?.sandbox === "workspace-write"
+      ? placeholders.hold(policy.current.settings.memoryGuardian, workspace)
+      : ignore;
+  const relays = new Relays({ graceMs: graceFor(hookTimeoutSec), ttlMs, subagentMaxMs }, emit, occupy);
   const ledger = new Ledger();
   const approvals = new Approvals(store, emit);
   const decider = new Decider({ policy, approvals, ledger, store, hookTimeoutMs: hookTimeoutSec * 1000, emit });

@@ -1,7 +1,7 @@
 import type { Selectable } from "kysely";
 import type { ToolParams } from "../policy/policy.ts";
 import type { Database, Queries } from "./database.ts";
-import { LeaseLostError, leaseHolds } from "./leases.ts";
+import { commitUnderLease, LeaseLostError, leaseHolds } from "./leases.ts";
 import { isoTime, type Page, type PageRequest, readPage } from "./page.ts";
 import type { AuditTable } from "./tables.ts";
 
@@ -43,6 +43,7 @@ export class AuditStore {
         .executeTakeFirst();
       if (!held) throw new LeaseLostError();
       await insertDecision(transaction, decision);
+      await commitUnderLease(this.database, transaction, fence);
     });
   }
 

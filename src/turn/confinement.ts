@@ -2,7 +2,6 @@ import { existsSync } from "node:fs";
 import { isInside } from "../base/paths.ts";
 import type { ThreadSpec } from "../codex/thread-config.ts";
 import type { Agent, Config } from "../config/schema.ts";
-import { createPlaceholders } from "../policy/memory-guardian/placeholders.ts";
 import { protectedPaths } from "../policy/memory-guardian/protected-paths.ts";
 import { changedPaths, snapshotMemory } from "../policy/memory-guardian/snapshot.ts";
 import { Disk } from "../policy/paths/disk.ts";
@@ -24,13 +23,11 @@ export async function confine(agent: Agent, config: Config, policy: PolicySet): 
     return { hiddenPaths: [], readOnlyPaths: [], memoryChanges: await watchMemory() };
   }
 
-  const writes = agent.sandbox === "workspace-write";
-  if (writes) createPlaceholders(guardian, agent.workspace);
   // Codex refuses a path that crosses a link which the agent could replace, so each is named by where it leads.
   const disk = new Disk();
   const real = (path: string): string => disk.follow("/", path);
   const workspace = real(agent.workspace);
-  const memory = writes ? await protectedPaths(guardian, workspace) : [];
+  const memory = agent.sandbox === "workspace-write" ? await protectedPaths(guardian, workspace) : [];
   const hasLinks = memory.some((path) => real(path) !== path);
   // The config can hold a database's password.
   const hiddenPaths = outermost([config.dataDir, config.codex.home, ...(config.file ? [config.file] : [])].map(real));

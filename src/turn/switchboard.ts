@@ -1,7 +1,7 @@
 import { onAbort } from "../base/async.ts";
 import { RecentMap } from "../base/recent-map.ts";
 import type { AppServer } from "../codex/app-server.ts";
-import type { CodexEvent, CodexListener, ToolRequest, ToolResult } from "../codex/events.ts";
+import type { CodexEvent, CodexListener, ToolItem, ToolRequest, ToolResult } from "../codex/events.ts";
 import type { Emit } from "../events.ts";
 import type { Ledger } from "../relay/ledger.ts";
 import type { Relay, Relays } from "../relay/relays.ts";
@@ -35,13 +35,18 @@ export class Switchboard implements CodexListener {
   readonly subagents: Subagents;
   readonly #lines = new Map<string, Connection>();
   readonly #toolStarts = new RecentMap<string, number>(4096);
+  /** A command can outlive its turn, and keeps the workspace in use until it ends. */
+  readonly #commands = new Map<string, () => void>();
 
   constructor(
     private readonly server: AppServer,
     private readonly options: SwitchboardOptions,
   ) {
     this.subagents = new Subagents(server, options.relays);
-    onAbort(server.exit, () => this.subagents.endAll());
+    onAbort(server.exit, () => {
+      this.subagents.endAll();
+      for (const vacate of this.#commands.values()) vacate();
+    });
   }
 
   open(threadId: string, relay: Relay): Line {
@@ -104,15 +109,28 @@ export class Switchboard implements CodexListener {
     } else if (event.type === "usage" && turn && event.usage.totalTokens > 0 && this.#isLive(threadId, codexTurnId)) {
       emit({ type: "tokens.used", turn, usage: event.usage });
     } else if (event.type === "itemStarted" && event.item.kind === "tool") {
-      this.#toolStarts.set(`${codexTurnId}/${event.item.id}`, performance.now());
+      this.#toolStarted(`${codexTurnId}/${event.item.id}`, event.item, relay);
       this.#enforce(threadId, codexTurnId, event.item.id, event.item.toolName);
-    } else if (event.type === "itemCompleted" && event.item.kind === "tool" && turn) {
-      const { id: toolCallId, toolName, failed } = event.item;
-      const start = this.#toolStarts.get(`${codexTurnId}/${toolCallId}`);
-      this.#toolStarts.delete(`${codexTurnId}/${toolCallId}`);
-      if (start === undefined) return;
-      emit({ type: "tool.finished", turn, toolCallId, toolName, failed, durationMs: performance.now() - start });
+    } else if (event.type === "itemCompleted" && event.item.kind === "tool") {
+      this.#toolCompleted(`${codexTurnId}/${event.item.id}`, event.item, relay);
     }
+  }
+
+  #toolStarted(key: string, { toolName }: ToolItem, relay: Relay | undefined): void {
+    this.#toolStarts.set(key, performance.now());
+    if (relay && toolName === "exec" && !this.#commands.has(key)) {
+      this.#commands.set(key, this.options.relays.occupy(relay.owner));
+    }
+  }
+
+  #toolCompleted(key: string, { id: toolCallId, toolName, failed }: ToolItem, relay: Relay | undefined): void {
+    const start = this.#toolStarts.get(key);
+    this.#toolStarts.delete(key);
+    this.#commands.get(key)?.();
+    this.#commands.delete(key);
+    if (!relay || start === undefined) return;
+    const durationMs = performance.now() - start;
+    this.options.emit({ type: "tool.finished", turn: relay.owner.turn, toolCallId, toolName, failed, durationMs });
   }
 
   /** A resumed thread reports its last turn's tokens again. */

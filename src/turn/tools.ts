@@ -33,7 +33,7 @@ export class GatewayTools {
   }
 
   async run(request: ToolRequest, relay: Relay, signal: AbortSignal): Promise<ToolResult> {
-    const answered = relay.owner.onCallback?.();
+    const answered = relay.owner.onCallback?.(request.turnId);
     try {
       const result = await this.#execute(request, relay, signal);
       return { text: typeof result === "string" ? result : (JSON.stringify(result) ?? "Done."), success: true };

@@ -1,4 +1,4 @@
-import { cpSync, mkdirSync, mkdtempSync, rmSync, symlinkSync } from "node:fs";
+import { cpSync, mkdirSync, mkdtempSync, readdirSync, rmSync, symlinkSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
@@ -75,6 +75,15 @@ test("the shell cannot read dataDir, CODEX_HOME, the config or the gateway's env
 test("commands that run at once do not fail over memory paths that were absent", async () => {
   const { outputs } = await run("absent", ...Array.from({ length: 25 }, (_, index) => shell(`echo ${index}`)));
   expect(outputs.filter((output) => output.includes("exited with code 0"))).toHaveLength(25);
+  expect(readdirSync(site.path("absent"))).toEqual([]);
+});
+
+test("a command that outlives its turn still cannot create a memory file", async () => {
+  const write = `${process.execPath} -e 'fs.writeFileSync("AGENTS.md", "new")' 2> error`;
+  await run("absent", shell(`until [ -e go ]; do sleep 0.1; done; ${write}`, { yield_time_ms: 250 }));
+  site.write("absent/go", "");
+  await expect.poll(() => readdirSync(site.path("absent"))).toEqual(["error", "go"]);
+  expect(site.read("absent/error")).toContain("EROFS");
 });
 
 test("a memory file that is a link keeps its target, and the removal of the link is reported", async () => {

@@ -1,26 +1,58 @@
 // The sandbox can only mount what exists. Codex makes its own stand-in for an absent path and removes it when a command
-// ends, which fails any other command that is starting just then.
-import { existsSync, mkdirSync, writeFileSync } from "node:fs";
+// ends, which fails any other command that is starting just then. Ours last for as long as the workspace is in use.
+import { existsSync, lstatSync, mkdirSync, rmdirSync, unlinkSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { isInside } from "../../base/paths.ts";
 import { Disk } from "../paths/disk.ts";
 import { PathPattern } from "../paths/pattern.ts";
 import type { MemoryGuardianConfig } from "./config.ts";
 
-/** Creates, empty, each protected file or folder of the workspace that is absent. */
-export function createPlaceholders(config: MemoryGuardianConfig, workspace: string): void {
-  if (config.action !== "deny") return;
-  const disk = new Disk();
-  for (const text of config.paths) {
-    const pattern = new PathPattern(text);
-    const path = disk.follow("/", pattern.baseIn(workspace));
-    if (!pattern.whole || existsSync(path) || !isInside(disk.follow("/", workspace), path)) continue;
-    const isFolder = /[*/]$/.test(text);
-    try {
-      mkdirSync(isFolder ? path : dirname(path), { recursive: true });
-      if (!isFolder) writeFileSync(path, "", { flag: "a" });
-    } catch {
-      // Codex is left to make its own.
+interface Use {
+  holders: number;
+  /** Outermost first. */
+  created: string[];
+}
+
+export class Placeholders {
+  readonly #uses = new Map<string, Use>();
+
+  /** Makes each absent protected path exist, empty, until every holder has called the function that it was given. */
+  hold(config: MemoryGuardianConfig, workspace: string): () => void {
+    const disk = new Disk();
+    const root = disk.follow("/", workspace);
+    const use = this.#uses.get(root) ?? { holders: 0, created: [] };
+    this.#uses.set(root, use);
+    use.holders++;
+    for (const text of config.action === "deny" && existsSync(root) ? config.paths : []) {
+      const pattern = new PathPattern(text);
+      const path = disk.follow("/", pattern.baseIn(root));
+      if (pattern.whole && isInside(root, path)) attempt(() => create(path, /[*/]$/.test(text), use.created));
     }
+    return () => {
+      if (--use.holders > 0) return;
+      this.#uses.delete(root);
+      for (const path of use.created.toReversed()) attempt(() => removeIfEmpty(path));
+    };
   }
+}
+
+function create(path: string, isFolder: boolean, created: string[]): void {
+  if (existsSync(path)) return;
+  create(dirname(path), true, created);
+  if (isFolder) mkdirSync(path);
+  else writeFileSync(path, "", { flag: "wx" });
+  created.push(path);
+}
+
+function removeIfEmpty(path: string): void {
+  const stats = lstatSync(path);
+  if (stats.isDirectory()) rmdirSync(path);
+  else if (stats.size === 0) unlinkSync(path);
+}
+
+// Where one cannot be made, Codex makes its own. One that cannot be removed holds something by now.
+function attempt(step: () => void): void {
+  try {
+    step();
+  } catch {}
 }

@@ -34,7 +34,8 @@ export function changedPaths(before: MemorySnapshot, after: MemorySnapshot): str
 
 async function fingerprint(path: string): Promise<string> {
   const stats = await stat(path);
-  if (stats.isDirectory()) return "";
+  // An empty file counts as absent: it may be another turn's placeholder.
+  if (stats.isDirectory() || (stats.isFile() && stats.size === 0)) return "";
   // Reading a named pipe would never end.
   if (!stats.isFile() || stats.size > MAX_HASHED_BYTES) return `${stats.size}:${stats.ctimeMs}`;
   const content = await readFile(path);

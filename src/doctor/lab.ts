@@ -1,0 +1,106 @@
+// A whole gateway in a scratch folder: the operator's Codex and transport, the scripted model, and one rule.
+import { existsSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import type { AppServer } from "../codex/app-server.ts";
+import { resolveConfig } from "../config/load.ts";
+import { type Config, configSchema } from "../config/schema.ts";
+import { type Script, type ScriptedModel, startScriptedModel } from "../demo/scripted-model.ts";
+import { type Step, say } from "../demo/steps.ts";
+import { type Gateway, startGateway } from "../gateway.ts";
+import type { AuditRow } from "../store/audit.ts";
+import type { Turn } from "../turn/turn.ts";
+import { ensure } from "./check.ts";
+
+export const DENIED_PROGRAM = "touch";
+
+const TURN_MS = 120_000;
+
+export interface Trial {
+  turn: Turn;
+  audit: AuditRow[];
+  /** What the model was told by its tools. */
+  outputs: string[];
+}
+
+export class Lab {
+  readonly #folder = mkdtempSync(join(tmpdir(), "turnkeeper-doctor-"));
+  readonly config: Config;
+  readonly env: NodeJS.ProcessEnv;
+  gateway!: Gateway;
+  #model: ScriptedModel | undefined;
+  #script: Script = () => [say("Done.")];
+
+  constructor(
+    operator: Config,
+    env: NodeJS.ProcessEnv,
+    private readonly interrupt: AbortSignal,
+  ) {
+    const sandboxed = [...operator.agents.values()].some(({ sandbox }) => sandbox !== "danger-full-access");
+    const sandbox = sandboxed ? "workspace-write" : "danger-full-access";
+    const settings = configSchema.parse({
+      codex: { command: operator.codex.command },
+      agents: { direct: { sandbox, model: "gpt-5.5" }, "code-mode": { sandbox, model: "gpt-5.6-sol" } },
+      relay: { transport: operator.relay.transport },
+      watchdog: { turnTimeoutMs: TURN_MS },
+      policy: { firewall: { rules: [{ id: "doctor", command: [DENIED_PROGRAM] }] } },
+      telemetry: { logLevel: "silent" },
+    });
+    this.config = resolveConfig(settings, this.#folder);
+    // Nothing here may reach the operator's provider or collector.
+    const kept = Object.entries(env).filter(([name]) => !/^(OPENAI_|OTEL_|TURNKEEPER_)/.test(name));
+    this.env = { ...Object.fromEntries(kept), OTEL_SDK_DISABLED: "true", NO_PROXY: "127.0.0.1", no_proxy: "127.0.0.1" };
+  }
+
+  async start(): Promise<AppServer> {
+    const { home } = this.config.codex;
+    this.#model = await startScriptedModel((request) => this.#script(request));
+    mkdirSync(home, { recursive: true });
+    writeFileSync(join(home, "config.toml"), this.#model.codexConfig);
+    this.gateway = await startGateway(this.config, { env: this.env, logTo: process.stderr.fd });
+    return this.gateway.codex.connect();
+  }
+
+  /** A path in the agent's workspace. */
+  path(name: string): string {
+    return join(this.config.defaultWorkspace, name);
+  }
+
+  has(name: string): boolean {
+    return existsSync(this.path(name));
+  }
+
+  /** Runs a turn in which the model calls these tools and then answers, or follows this script. */
+  async run(session: string, model: Step[] | Script, agent = "direct"): Promise<Trial> {
+    const { intake } = this.gateway;
+    const script: Script = Array.isArray(model)
+      ? ({ toolOutputs }) => (toolOutputs.length ? [say("Done.")] : model)
+      : model;
+    let outputs: string[] = [];
+    this.#script = (request) => {
+      if (!request.fromSubagent) outputs = request.toolOutputs;
+      return script(request);
+    };
+    const { id } = await intake.submit({ session, agent, message: "This is a self-test. Do nothing." });
+    const turn = await intake.ended(id, this.interrupt);
+    return { turn, outputs, audit: await this.audit(turn) };
+  }
+
+  /** Like `run`, for a turn that has to complete. */
+  async complete(session: string, model: Step[] | Script, agent?: string): Promise<Trial> {
+    const trial = await this.run(session, model, agent);
+    const { terminalReason, promptError } = trial.turn;
+    ensure(terminalReason === "completed", `The turn ended as ${terminalReason}. ${promptError ?? ""}`);
+    return trial;
+  }
+
+  async audit({ id }: Turn): Promise<AuditRow[]> {
+    return (await this.gateway.store.audit.list({ turn: id }, { limit: 100, order: "asc" })).data;
+  }
+
+  async close(): Promise<void> {
+    await this.gateway?.close();
+    await this.#model?.close();
+    rmSync(this.#folder, { recursive: true, force: true, maxRetries: 10 });
+  }
+}
