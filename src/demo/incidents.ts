@@ -13,8 +13,8 @@ export interface Incident {
   cause(stage: Stage, take: number): Promise<Turn>;
 }
 
-const MAX_RACES = 8;
-const RACE_MS = 1000;
+const MAX_RACES = 3;
+const RACE_MS = 2000;
 
 export const WAITING_APPROVAL: Incident = {
   title: "waiting approval",
@@ -48,7 +48,7 @@ export const INCIDENTS: Incident[] = [
     story: "tool calls reached the relay after their turn was aborted, and were denied",
     kind: "relay.not_found",
     async cause(stage: Stage): Promise<Turn> {
-      // An abort also stops subagents and scripts, so only a callback that is already on its way comes after one.
+      // On a starved machine Codex may not have sent the other callbacks yet.
       for (let attempt = 1; ; attempt++) {
         const turn = await stage.cutOff(await stage.submit("discord:on-call", PROMPTS.survey));
         if (attempt === MAX_RACES || (await stage.witness(turn, "relay.not_found", RACE_MS).catch(ignore))) return turn;

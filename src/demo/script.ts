@@ -23,7 +23,7 @@ const THINKING_MS = 350;
 // Long enough for the turn that began the work to have ended, and well within its grace.
 const STRAGGLE_MS = 3000;
 
-const SURVEY = ["ls", "cat CHANGELOG.md", "cat TODO.md", "tail build.log", "wc -l *.md", "du -sh ."];
+const SURVEY = ["ls", "cat CHANGELOG.md", "cat TODO.md", "tail build.log"];
 
 const PARTS: Record<keyof typeof PROMPTS, Part> = {
   changelog: runThen("grep '^- ' CHANGELOG.md", (output) => `The changelog lists:\n${output}`),

@@ -53,7 +53,7 @@ export function furnish(folder: string, operator: Config, env: NodeJS.ProcessEnv
   createFolders(config);
   writeFileSync(join(config.codex.home, "config.toml"), codexConfig);
   for (const [name, content] of Object.entries(WORKSPACE)) writeFileSync(join(config.defaultWorkspace, name), content);
-  mkdirSync(join(config.defaultWorkspace, "memory"));
+  mkdirSync(join(config.defaultWorkspace, "memory"), { recursive: true });
   const home = join(folder, "home");
   mkdirSync(home);
   const inherited = Object.entries(env).filter(([name]) => INHERITED.test(name));

@@ -5,6 +5,7 @@ import { kindsNamed } from "../store/feed-kinds.ts";
 import type { Turn } from "../turn/turn.ts";
 
 const EVENT_WAIT_MS = 30_000;
+const STALL_MS = 250;
 
 /** What the demo does to its gateway: no more than a caller could do over HTTP. It emits no event. */
 export class Stage {
@@ -25,7 +26,10 @@ export class Stage {
     return this.ended(await this.submit(session, message, agent));
   }
 
-  /** Aborts the turn as soon as its first tool call is decided. */
+  /**
+   * Aborts the turn once its first tool call is decided, while the callbacks for the others are on their way.
+   * No other kind can follow an abort, which also stops subagents and scripts.
+   */
   async cutOff(turn: Turn): Promise<Turn> {
     const decided = deferred();
     const ended = this.gateway.intake.ended(
@@ -34,6 +38,8 @@ export class Stage {
       ({ type }) => type === "decision" && decided.resolve(),
     );
     await Promise.race([decided.promise, ended]);
+    // The process stalls, as a busy gateway's does. Without this the abort seldom falls between two callbacks.
+    Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, STALL_MS);
     return this.gateway.intake.abort(turn.id, this.signal);
   }
 

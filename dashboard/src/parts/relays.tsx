@@ -9,10 +9,12 @@ import { Empty, Loaded, Panel } from "./panel.tsx";
 const SHOWN = 12;
 
 export function Relays(): VNode {
-  const relays = useResource<Page<RelayView>>("relays");
+  const relays = useResource<Page<RelayView> & { unreachable?: string[] }>("relays");
   const size = relays.data?.data.length ?? 0;
+  const silent = relays.data?.unreachable?.length ?? 0;
   return (
     <Panel title="Live relays" aside={size > SHOWN ? `${SHOWN} of ${number(size)}` : undefined}>
+      {silent > 0 && <p class="problem">{count(silent, "replica")} did not answer, so some relays may be missing.</p>}
       <Loaded from={relays}>
         {({ data }) =>
           data.length === 0 ? (
@@ -53,5 +55,8 @@ function RelayList({ relays }: { relays: RelayView[] }): VNode {
 }
 
 function busiestFirst(a: RelayView, b: RelayView): number {
-  return Number(a.state === "grace") - Number(b.state === "grace") || b.generation - a.generation;
+  return (
+    Number(a.state === "grace") - Number(b.state === "grace") ||
+    (b.state === "grace" ? b.expiresAt.localeCompare(a.expiresAt) : 0)
+  );
 }

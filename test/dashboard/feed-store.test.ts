@@ -1,0 +1,89 @@
+import fc from "fast-check";
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { SURVEYED_PER_KIND } from "../../src/store/feed.ts";
+import { openFixture } from "../store/fixture.ts";
+import { INITDB, PostgresServer } from "../store/postgres-server.ts";
+
+const KINDS = ["turn.ended:completed", "turn.ended:timed_out", "relay.not_found:unknown", "relay.grace"];
+const SESSIONS = ["a", "b", "nul\0 🦉"];
+
+const event = (at: number, type: string, session: string | null, turnId: string | null = null) => ({
+  at,
+  type,
+  session,
+  turnId,
+  data: {},
+});
+
+describe.for(INITDB ? ["SQLite", "PostgreSQL"] : ["SQLite"])("the feed on %s", (kind) => {
+  let server: PostgresServer | undefined;
+  beforeAll(async () => {
+    if (kind === "PostgreSQL") server = await PostgresServer.create();
+  });
+  afterAll(() => server?.close());
+
+  async function open() {
+    const { store } = await openFixture(await server?.createDatabase());
+    for (const session of SESSIONS) await store.transcript.post(session, { role: "user", text: "Hello" });
+    return store;
+  }
+
+  test("pages and counts agree with a plain filter, whichever index serves them", async () => {
+    const { feed } = await open();
+    const shapes = fc.tuple(fc.constantFrom(...KINDS), fc.constantFrom(null, ...SESSIONS), fc.constantFrom("t1", "t2"));
+    // Three events share each millisecond, so pages end in the middle of one.
+    const events = fc.sample(shapes, { seed: 1, numRuns: 90 }).map((shape, n) => event(Math.floor(n / 3), ...shape));
+    await feed.append(events);
+
+    const filters = fc.record(
+      {
+        kinds: fc.subarray(KINDS, { minLength: 1 }),
+        session: fc.constantFrom(...SESSIONS),
+        turn: fc.constant("t1"),
+        since: fc.nat(30),
+      },
+      { requiredKeys: [] },
+    );
+    const pagesAgree = fc.asyncProperty(filters, fc.integer({ min: 4, max: 30 }), async (filter, limit) => {
+      const { kinds = KINDS, session, turn, since = 0 } = filter;
+      const wanted = events.flatMap((each, n) => {
+        const ours = (session ?? each.session) === each.session && (turn ?? each.turnId) === each.turnId;
+        return ours && kinds.includes(each.type) && each.at >= since ? [n + 1] : [];
+      });
+      const ids = [];
+      for (let page = await feed.history(filter, limit); ; ) {
+        ids.push(...page.data.map(({ id }) => id));
+        if (page.next === null) break;
+        const [at, seq] = page.next.split(".").map(Number);
+        page = await feed.history(filter, limit, { at, seq });
+      }
+      expect(ids).toEqual(wanted.reverse());
+    });
+    await fc.assert(pagesAgree, { seed: 1, numRuns: 60 });
+
+    const within = (from: number, to: number) =>
+      events.filter(({ at, type }) => type === KINDS[0] && at >= from && at < to).length;
+    expect(await feed.counts([KINDS[0], "fault"], [2, 10, 11, 25])).toEqual({
+      [KINDS[0]]: [within(2, 10), within(10, 11), within(11, 25)],
+    });
+  });
+
+  test("the session in trouble comes first, with the turn that shows it, however much routine buries it", async () => {
+    const { feed } = await open();
+    await feed.append([event(1, "turn.ended:timed_out", "b", "stuck"), event(3, "turn.ended:completed", "b", "fine")]);
+    await feed.append(Array.from({ length: SURVEYED_PER_KIND }, () => event(2, "turn.ended:completed", "a")));
+    expect(await feed.affected({ kinds: KINDS })).toMatchObject({
+      data: [{ session: "b", count: 2, notable: 1, latest: { turnId: "stuck" } }, { session: "a" }],
+      total: 2,
+      partial: true,
+    });
+  });
+
+  test("an event that comes after its session's deletion is left out", async () => {
+    const { feed, sessions } = await open();
+    await sessions.delete("a");
+    await feed.append([event(1, "relay.unregistered", "a")]);
+    await feed.append([event(1, "relay.grace", "a"), event(1, "relay.grace", "b"), event(1, "fault", null)]);
+    expect((await feed.after(0, 10)).map(({ session }) => session)).toEqual(["b", null]);
+  });
+});

@@ -1,0 +1,173 @@
+import type { Page } from "playwright-core";
+import { describe, expect, test } from "vitest";
+import { deferred } from "../../src/base/async.ts";
+import { refuse, say, shell, spawnAgent, waitFor } from "../../src/demo/steps.ts";
+import { sharedGateway } from "../support/shared.ts";
+import { TOKEN } from "../support/site.ts";
+import { CHROMIUM, sharedBrowser, subPathProxy, textOf } from "./browser.ts";
+
+const READ_TOKEN = "read+only/token=";
+const MARKUP = `<img src=x onerror="alert(1)"> <b>bold</b> & 🦉`;
+
+const panel = (page: Page, name: string) => page.getByRole("region", { name, exact: true });
+const tile = (page: Page, name: string) => page.locator(".tile", { hasText: name }).locator("strong");
+
+describe.skipIf(!CHROMIUM)("the dashboard", () => {
+  const parentEnded = deferred();
+  const shared = sharedGateway({
+    env: { TURNKEEPER_READ_TOKEN: READ_TOKEN },
+    config: {
+      dashboard: { jaegerUrl: "http://127.0.0.1:16686/" },
+      policy: { firewall: { rules: [{ id: "ask-touch", action: "ask", command: ["touch"] }] } },
+    },
+    script: ({ prompt, toolOutputs, fromSubagent }) => {
+      const first = toolOutputs.length === 0;
+      if (fromSubagent) return first ? [waitFor(parentEnded.promise), shell("echo orphaned")] : [say("Done.")];
+      if (prompt === "Delegate, then fail") return first ? [spawnAgent("Work")] : [refuse(400)];
+      if (prompt.startsWith("$ ") && first) return [shell(prompt.slice(2))];
+      return [say(`You said: ${prompt.split("\n").at(-1)}`)];
+    },
+  });
+  const browse = sharedBrowser();
+  const signedIn = (route: string, options?) => browse(`${shared.gateway.url}/#${route}?token=${TOKEN}`, options);
+
+  test("starts empty and helpful, takes the token out of the address, and fills live", async () => {
+    const { gateway } = shared;
+    const page = await browse(`${gateway.url}/#token=${TOKEN}`);
+    await textOf(panel(page, "Recent turns")).toContain("turnkeeper agent --message");
+    await textOf(page.locator(".promises .pill")).toBe("Nothing yet\nNothing yet\nNothing yet");
+    await textOf(page.getByRole("status")).toBe("Live");
+    expect(page.url()).toBe(`${gateway.url}/#/`);
+    expect(await page.getByText("scripted").count()).toBe(0);
+
+    await gateway.turn("live", "$ echo hi");
+    await gateway.addMessage("live", "user", "Said while it was away");
+    await gateway.turn("live", "Catch up");
+    await textOf(panel(page, "Live relays")).toMatch(/livegrace \d+ s/);
+    const graceLeft = async () => Number(await page.getByRole("progressbar").first().getAttribute("value"));
+    await expect.poll(graceLeft).toBeLessThan((await graceLeft()) - 200);
+    await textOf(panel(page, "Recent turns")).toMatch(/CompletedliveCatch up.*Completedlive\$ echo hi/);
+    await textOf(tile(page, "Stale resumes")).toBe("1");
+    await textOf(tile(page, "terminal reason")).toBe("2");
+    await textOf(tile(page, "Relay not found")).toBe("0");
+    await textOf(page.locator(".promises .pill")).toBe("Kept\nKept\nKept");
+
+    await page.reload();
+    await textOf(tile(page, "Stale resumes")).toBe("1");
+  });
+
+  test("an alert's address leads, through signing in, to the turn that explains it", async () => {
+    const { gateway } = shared;
+    const turn = await gateway.turn("agent:main:discord:42", "Delegate, then fail");
+    parentEnded.resolve();
+    const page = await browse(`${gateway.url}/#/events?kind=relay.not_found&since=1h`);
+    const signIn = async (token: string) => {
+      await page.getByLabel("Token", { exact: true }).fill(token);
+      await page.keyboard.press("Enter");
+    };
+    await signIn("wrong");
+    await textOf(page.getByRole("alert")).toContain("refused that token");
+    await signIn(` ${READ_TOKEN} `);
+
+    const affected = panel(page, "Affected sessions").getByRole("listitem");
+    await textOf(affected).toMatch(/^\d+×agent:main:discord:42/);
+    await affected.click();
+    await textOf(page.locator(".callout")).toMatch(/Relay not found.*“prompt error”.*denied/);
+    expect(page.url()).toBe(`${gateway.url}/#/turns/${turn.id}`);
+    await textOf(panel(page, "Timeline")).toMatch(/Queue.*Binding.*Tool allowed.*Tool denied\$ echo orphaned/);
+    const trace = await page.getByRole("link", { name: "Jaeger" }).getAttribute("href");
+    expect(trace).toBe(`http://127.0.0.1:16686/trace/${turn.traceId}`);
+  });
+
+  test("an approval is shown to a reader, and answered by an admin", async () => {
+    const { gateway, site } = shared;
+    const turn = await gateway.submit("asks", "$ touch approved # \u202e");
+    const reader = await browse(`${gateway.url}/#token=${encodeURIComponent(READ_TOKEN)}`);
+    await textOf(panel(reader, "Waiting for approval")).toMatch(/touch approved # \\u\{202e\}.*needs the admin token/);
+    expect(await reader.getByRole("button", { name: "Allow once" }).isDisabled()).toBe(true);
+    expect(site.has("workspace/approved")).toBe(false);
+
+    const admin = await signedIn("/");
+    await admin.getByRole("button", { name: "Allow once" }).click();
+    await gateway.ended(turn);
+    expect(site.has("workspace/approved")).toBe(true);
+    await textOf(panel(reader, "Waiting for approval")).toContain("Nothing waits");
+  });
+
+  test("a session shows what its thread has seen, keeps text as text, and fits a phone", async () => {
+    const { gateway } = shared;
+    const key = `a/b?c#d%20${MARKUP}${"x".repeat(200)}`;
+    const turn = await gateway.turn(key, MARKUP);
+    await gateway.addMessage(key, "user", "y".repeat(500), { author: MARKUP });
+    const page = await signedIn("/sessions", { viewport: { width: 360, height: 740 } });
+    await page.getByRole("link", { name: key }).click();
+
+    await textOf(page.getByRole("heading", { level: 1 })).toBe(key);
+    await textOf(page.locator(".transcript .prose")).toBe(`${MARKUP}\nYou said: ${MARKUP}\n${"y".repeat(500)}`);
+    await textOf(page.locator(".transcript .spread > :last-child")).toBe("seen\nseen\nnot seen by the thread");
+    for (const route of [page.url().split("#")[1], "/", "/turns", `/turns/${turn.id}`, "/events?kind=turn.ended"]) {
+      await page.goto(`${gateway.url}/#${route}`);
+      await page.reload();
+      await textOf(page.getByRole("main")).toContain(key);
+      await expect.poll(() => page.locator(".loading").count()).toBe(0);
+      expect(await page.locator("main img").count()).toBe(0);
+      expect(await page.evaluate("document.documentElement.scrollWidth"), route).toBe(360);
+    }
+  });
+
+  test("under a proxy's sub-path, a lost feed is shown, and resumes with no gap", async () => {
+    const { gateway } = shared;
+    const proxy = await subPathProxy(gateway.url);
+    const page = await browse(`${proxy.url}#/events?session=gap&token=${TOKEN}&kind=turn.ended`);
+    await gateway.turn("gap", "Before");
+    const rows = panel(page, "Events").getByRole("listitem");
+    await expect.poll(() => rows.count()).toBe(1);
+    await textOf(page.getByRole("status")).toBe("Live");
+    expect(page.url()).toBe(`${proxy.url}#/events?session=gap&kind=turn.ended`);
+
+    proxy.cut();
+    await textOf(page.getByRole("status")).toBe("Feed lost");
+    await gateway.turn("gap", "Meanwhile");
+    expect(await rows.count()).toBe(1);
+    proxy.mend();
+    await textOf(page.getByRole("status")).toBe("Live");
+    await expect.poll(() => rows.count()).toBe(2);
+    expect(proxy.resumedFrom).toEqual([undefined, expect.stringMatching(/^\d+$/)]);
+  });
+
+  test("the keyboard reaches a turn, and the filters stand in the address", async () => {
+    const { gateway } = shared;
+    const turn = await gateway.turn("keys & more", "Hello");
+    const page = await signedIn("/");
+    await panel(page, "Recent turns").waitFor();
+    await page.keyboard.press("2");
+    await page.getByLabel("Kind").selectOption("turn.ended:completed");
+    await panel(page, "Affected sessions").waitFor();
+    await page.getByRole("main").focus();
+    await page.keyboard.press("/");
+    await page.keyboard.type("keys & more\n");
+    await textOf(page.locator(".rows .session")).toBe("keys & more");
+    expect(page.url()).toContain("#/events?kind=turn.ended:completed&session=keys%20%26%20more&since=1h");
+
+    await page.getByRole("main").focus();
+    await page.keyboard.press("j");
+    await page.keyboard.press("Enter");
+    await expect.poll(() => page.url()).toContain(turn.id);
+  });
+
+  test("the theme follows the system until it is chosen, and a bad address says what is wrong", async () => {
+    const page = await signedIn("/turns/none", { colorScheme: "dark" });
+    await textOf(page.getByRole("alert")).toBe("There is no such turn.");
+    const scheme = () => page.evaluate("getComputedStyle(document.body).colorScheme");
+    expect(await scheme()).toBe("dark");
+    await page.getByRole("button", { name: "Light" }).click();
+    await page.goto(`${shared.gateway.url}/#/events?kind=relay.lost`);
+    await page.reload();
+    await textOf(page.getByRole("alert")).toBe('kind: there is no kind of event "relay.lost"');
+    expect(await scheme()).toBe("light");
+
+    await page.getByRole("button", { name: "Sign out" }).click();
+    await page.reload();
+    await page.getByRole("button", { name: "Sign in" }).waitFor();
+  });
+});
