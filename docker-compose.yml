@@ -1,34 +1,34 @@
 # The gateway with its traces, metrics, alerts and board. See docs/compose.md.
 name: turnkeeper
 
+include:
+  - deploy/replicas/compose.yml
+
 x-service: &service
   restart: unless-stopped
   logging:
     driver: local
 
-x-gateway: &gateway
-  <<: *service
-  build: .
-  # Reaps the processes that an agent's commands leave behind.
-  init: true
-  # Longer than shutdown.drainMs, so that running turns can finish.
-  stop_grace_period: 40s
-  cap_drop: [ALL]
-  security_opt:
-    - no-new-privileges:true
-    # Codex's sandbox makes a user namespace, mounts in it, and mounts a new /proc. Docker's defaults forbid each.
-    - seccomp=unconfined
-    - apparmor=unconfined
-    - systempaths=unconfined
-  environment: &gateway-environment
-    # These two come from your shell or from .env.
-    OPENAI_API_KEY:
-    TURNKEEPER_TOKEN:
-    OTEL_EXPORTER_OTLP_ENDPOINT: http://collector:4318
-
 services:
   gateway:
-    <<: *gateway
+    <<: *service
+    build: .
+    # Reaps the processes that an agent's commands leave behind.
+    init: true
+    # Longer than shutdown.drainMs, so that running turns can finish.
+    stop_grace_period: 40s
+    cap_drop: [ALL]
+    security_opt:
+      - no-new-privileges:true
+      # Codex's sandbox makes a user namespace, mounts in it, and mounts a new /proc. Docker's defaults forbid each.
+      - seccomp=unconfined
+      - apparmor=unconfined
+      - systempaths=unconfined
+    environment:
+      # These two come from your shell or from .env.
+      OPENAI_API_KEY:
+      TURNKEEPER_TOKEN:
+      OTEL_EXPORTER_OTLP_ENDPOINT: http://collector:4318
     command: ["${TURNKEEPER_COMMAND:-serve}"]
     ports: ["127.0.0.1:8787:8787"]
     volumes:

@@ -72,7 +72,7 @@ function rows(): Record<string, (stat.PanelBuilder | timeseries.PanelBuilder)[]>
       count("Late callbacks", "relay_late_callbacks_total", "blue", "relay.late"),
       count("Releases", "watchdog_releases_total", "blue", "watchdog.released"),
       count("Timeouts", "watchdog_timeouts_total", "orange", "watchdog.timed_out"),
-      count("Stale resumes", "stale_resumes_total", "blue", "binding.decided"),
+      count("Stale resumes", "stale_resumes_total", "blue", "binding.decided:stale"),
     ],
     "No tool runs without a decision": [
       chart("Relay not found", "cpm", perMinute("relay_not_found_total", "cause").exemplar(true)),

@@ -197,7 +197,7 @@ tests:
           - exp_labels: { job: turnkeeper, severity: warning }
             exp_annotations:
               summary: 50% of turns found their thread stale in 30 minutes.
-              dashboard: https://gateway.example/#/events?kind=binding.decided&since=1h
+              dashboard: https://gateway.example/#/events?kind=binding.decided:stale&since=1h
               runbook: docs/runbook.md#turnkeeperstaleresumeratehigh
 
   - name: TurnkeeperStaleResumeRateHigh ignores a small share of heavy traffic
@@ -236,7 +236,7 @@ tests:
           - exp_labels: { job: turnkeeper, severity: warning }
             exp_annotations:
               summary: 25% of turns needed a new thread in 30 minutes.
-              dashboard: https://gateway.example/#/events?kind=binding.decided&since=1h
+              dashboard: https://gateway.example/#/events?kind=binding.decided:rotated,binding.decided:stale&since=1h
               runbook: docs/runbook.md#turnkeeperrotationratehigh
 
   - name: TurnkeeperRotationRateHigh does not count new sessions
@@ -368,7 +368,7 @@ tests:
           - exp_labels: { job: turnkeeper, severity: warning }
             exp_annotations:
               summary: A reply has waited 12m 0s for the webhook.
-              dashboard: https://gateway.example/#/events?kind=delivery.attempted&since=1h
+              dashboard: https://gateway.example/#/events?kind=delivery.attempted:retrying&since=1h
               runbook: docs/runbook.md#turnkeeperdeliverybacklog
 
   - name: TurnkeeperDeliveryBacklog does not add replicas up
@@ -397,5 +397,5 @@ tests:
           - exp_labels: { job: turnkeeper, severity: warning }
             exp_annotations:
               summary: The gateway has given up on a delivery.
-              dashboard: https://gateway.example/#/events?kind=delivery.attempted&since=1h
+              dashboard: https://gateway.example/#/events?kind=delivery.attempted:failed&since=1h
               runbook: docs/runbook.md#turnkeeperdeliveryfailed

@@ -78,7 +78,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: '{{ $value | humanizePercentage }} of turns found their thread stale in 30 minutes.'
-          dashboard: '{{ $externalLabels.turnkeeper_url }}/#/events?kind=binding.decided&since=1h'
+          dashboard: '{{ $externalLabels.turnkeeper_url }}/#/events?kind=binding.decided:stale&since=1h'
           runbook: docs/runbook.md#turnkeeperstaleresumeratehigh
 
       - alert: TurnkeeperRotationRateHigh
@@ -90,7 +90,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: '{{ $value | humanizePercentage }} of turns needed a new thread in 30 minutes.'
-          dashboard: '{{ $externalLabels.turnkeeper_url }}/#/events?kind=binding.decided&since=1h'
+          dashboard: '{{ $externalLabels.turnkeeper_url }}/#/events?kind=binding.decided:rotated,binding.decided:stale&since=1h'
           runbook: docs/runbook.md#turnkeeperrotationratehigh
 
   - name: turnkeeper-health
@@ -137,7 +137,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: 'A reply has waited {{ $value | humanizeDuration }} for the webhook.'
-          dashboard: '{{ $externalLabels.turnkeeper_url }}/#/events?kind=delivery.attempted&since=1h'
+          dashboard: '{{ $externalLabels.turnkeeper_url }}/#/events?kind=delivery.attempted:retrying&since=1h'
           runbook: docs/runbook.md#turnkeeperdeliverybacklog
 
       # A delivery that is given up leaves the backlog, which would then look healthy.
@@ -146,5 +146,5 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: 'The gateway has given up on a delivery.'
-          dashboard: '{{ $externalLabels.turnkeeper_url }}/#/events?kind=delivery.attempted&since=1h'
+          dashboard: '{{ $externalLabels.turnkeeper_url }}/#/events?kind=delivery.attempted:failed&since=1h'
           runbook: docs/runbook.md#turnkeeperdeliveryfailed

@@ -16,3 +16,8 @@ scrape_configs:
   - job_name: turnkeeper
     static_configs:
       - targets: [gateway:8787]
+
+  # The `replicas` profile. While that is off, the name does not resolve and the job has no target.
+  - job_name: turnkeeper-replicas
+    dns_sd_configs:
+      - { names: [replicas], type: A, port: 8787 }

@@ -3,6 +3,7 @@ import { existsSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { board } from "../../deploy/grafana/board.ts";
 import { loadConfig } from "../../src/config/load.ts";
+import { kindsNamed } from "../../src/store/feed-kinds.ts";
 import { systemProgram } from "../support/programs.ts";
 import { serveSite } from "../support/site.ts";
 import { alertRules, pathOf, read, readYaml } from "./repository.ts";
@@ -38,7 +39,9 @@ describe("alerts", () => {
 
 test("alerts and the board link only to kinds of event that exist", () => {
   const links = read("deploy/prometheus/alerts.yml") + read("deploy/grafana/boards/turnkeeper.json");
-  for (const kind of links.match(/(?<=kind=)[^&]+/g)) expect(read("src/events.ts")).toContain(`"${kind}":`);
+  for (const kind of links.match(/(?<=kind=)[^&]+/g).flatMap((list) => list.split(","))) {
+    expect(kindsNamed(kind), kind).not.toEqual([]);
+  }
 });
 
 test("the Grafana board is what its source builds", async () => {

@@ -96,6 +96,9 @@ describe.skipIf(!prometheus || !alertmanager)("after real not-found callbacks", 
         annotations: { dashboard: `${gateway.url}/#/events?kind=relay.not_found&since=1h` },
       },
     ]);
+    await expect
+      .poll(() => gateway.list("/v1/events/sessions?kind=relay.not_found"))
+      .toMatchObject([{ session: "affected" }]);
   });
 
   test("the counter's exemplar is the failed turn's trace", async () => {

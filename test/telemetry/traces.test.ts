@@ -23,6 +23,7 @@ describe("with the default sampler", () => {
   let gateway: RunningGateway;
   beforeAll(async () => {
     const config = {
+      agents: { main: {}, asking: { escalation: "ask" } },
       policy: { firewall: { rules } },
       relay: { hookTimeoutSec: 5 },
       watchdog: { assistantIdleMs: 1500 },
@@ -65,6 +66,20 @@ describe("with the default sampler", () => {
     );
     expect(receiver.spans.filter(({ resource }) => resource["service.name"] !== "turnkeeper")).toEqual([]);
     expect(JSON.stringify(receiver.spans) + gateway.output).not.toContain("private-");
+  });
+
+  test("a call that asks to leave the sandbox is decided twice, and is still one span", async () => {
+    site.script = toolsThenAnswer(
+      shell("echo out", { sandbox_permissions: "require_escalated", justification: "Why" }),
+    );
+    const turn = await gateway.submit("escalation", "Go", { agent: "asking" });
+    const { id } = await eventually(async () => (await gateway.list("/v1/approvals"))[0]);
+    await gateway.post(`/v1/approvals/${id}`, { decision: "allow-once" });
+    await receiver.span(turn, "invoke_agent asking");
+    await receiver.span(turn, "approval.wait", { "turnkeeper.approval.outcome": "allow-once" });
+    const call = await receiver.span(turn, "execute_tool exec", { "turnkeeper.tool.outcome": "completed" });
+
+    expect(receiver.named(turn, "policy.decide").map((span) => span.parentSpanId)).toEqual([call.spanId, call.spanId]);
   });
 
   test("a turn continues its caller's trace, and follows the caller's choice not to sample", async () => {
