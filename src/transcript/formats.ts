@@ -30,11 +30,25 @@ const ROLE_NAMES = new Map<string, Role>([
 ]);
 
 const TEXT_PARTS = ["text", "input_text", "output_text"];
-const TIME_HINT = "expected ISO 8601 with an offset, or epoch milliseconds";
+const TIME_HINT = "expected ISO 8601 with an offset, or an epoch time";
+// As milliseconds this is 1973, and as seconds the year 5138.
+const LEAST_EPOCH_MS = 1e11;
 
 const string = z.string("expected text").overwrite((text) => text.toWellFormed());
 const name = string.max(MAX_AUTHOR_CHARS, `longer than ${MAX_AUTHOR_CHARS} characters`).nullish();
 const part = z.object({ type: z.string().default("text"), text: string.optional() });
+
+// SQL and Python put a space before the time, and strftime leaves the colon out of the offset.
+const writtenTime = z
+  .string()
+  .overwrite((time) => time.replace(" ", "T").replace(/([+-]\d\d)(\d\d)$/, "$1:$2"))
+  .pipe(z.iso.datetime({ offset: true, error: TIME_HINT }))
+  .transform(Date.parse);
+const epochTime = z
+  .number()
+  .min(0, TIME_HINT)
+  .max(MAX_EPOCH_MS, TIME_HINT)
+  .transform((time) => Math.round(time < LEAST_EPOCH_MS ? time * 1000 : time));
 
 const messageSchema = z.object({
   role: z
@@ -46,12 +60,7 @@ const messageSchema = z.object({
   author: name,
   senderName: name,
   name,
-  timestamp: z
-    .union(
-      [z.iso.datetime({ offset: true, error: TIME_HINT }).transform(Date.parse), z.int().min(0).max(MAX_EPOCH_MS)],
-      TIME_HINT,
-    )
-    .nullish(),
+  timestamp: z.union([writtenTime, epochTime], TIME_HINT).nullish(),
   turnId: string.max(MAX_TURN_ID_CHARS).nullish(),
   beforeReset: z.boolean().optional(),
 });

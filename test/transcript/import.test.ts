@@ -97,7 +97,7 @@ test("a bad line is skipped with its number and cause, and loses nothing else", 
       { line: 4, reason: "has neither a role nor a type" },
       { line: 5, reason: "role: expected user, assistant, tool or system" },
       { line: 6, reason: "content: expected text, or a list of parts" },
-      { line: 7, reason: "timestamp: expected ISO 8601 with an offset, or epoch milliseconds" },
+      { line: 7, reason: "timestamp: expected ISO 8601 with an offset, or an epoch time" },
       { line: 8, reason: "longer than 1000 bytes" },
       { line: 10, reason: "not UTF-8 text" },
       { line: 11, reason: "not valid JSON" },
@@ -108,6 +108,14 @@ test("a bad line is skipped with its number and cause, and loses nothing else", 
     { role: "assistant", text: "half an emoji �", author: "Bot" },
   ]);
 });
+
+test.for(["2026-03-02T10:00:00.5+01:00", "2026-03-02 09:00:00.500000+0000", 1772442000500, 1772442000.5])(
+  "the time %s is understood",
+  async (timestamp) => {
+    await load(lines({ role: "user", text: "x", timestamp }));
+    expect(await entries()).toMatchObject([{ timestamp: "2026-03-02T09:00:00.500Z" }]);
+  },
+);
 
 describe.for([
   ["plain", said("ok", "two\u2028lines 😀", "ok")],
