@@ -95,7 +95,8 @@ test("a busy subagent does not hold back its parent's stalled answer, and outliv
     script: (request) => (request.fromSubagent ? [shell("sleep 0.3")] : parent(request)),
   });
   const gateway = await site.serve();
-  expect(await gateway.turn("s", "Go")).toMatchObject({ terminalReason: "released", reply: "The answer." });
+  const turn = await gateway.ended(await gateway.submit("s", "Go"));
+  expect(turn).toMatchObject({ terminalReason: "released", reply: "The answer." });
   await eventually(async () => (await gateway.audit("s")).some(({ late, action }) => late && action === "allow"));
 });
 
@@ -155,8 +156,14 @@ test("turns that Codex starts by itself are stopped and counted", async () => {
     { from: "gateway", match: goals, replace: [`${goals}false`, `${goals}true`] },
   ]);
   const gateway = await site.serve();
-  const asked = rounds([callTool("create_goal", { objective: "Never stop." })], [say("Done.")]);
-  site.script = (request) => (site.requests.length <= 2 ? asked(request) : [hang()]);
+  await gateway.turn("s", "Hello");
+
+  // During the next turn the thread is given a goal, which Codex then pursues in turns of its own.
+  const { threadId } = proxy.messages("codex", "turn/started")[0].params;
+  const setGoal = JSON.stringify({ id: "goal", method: "thread/goal/set", params: { threadId, objective: "Go on." } });
+  proxy.setRules([{ from: "gateway", match: "contentItems", replace: ["^.+$", `${setGoal}\n$&`] }]);
+  const goalSet = () => eventually(() => proxy.messages("codex", "thread/goal/updated").length).then(() => {});
+  site.script = rounds([callTool("message", { text: "Working." })], [goalSet, say("Done.")], [say("Unasked."), hang()]);
   expect(await gateway.turn("s", "Go")).toMatchObject({ terminalReason: "completed" });
 
   const statuses = () => proxy.messages("codex", "turn/completed").map(({ params }) => params.turn.status);
@@ -164,7 +171,7 @@ test("turns that Codex starts by itself are stopped and counted", async () => {
   expect(await gateway.metric("turnkeeper_unasked_turns_total")).toBeGreaterThan(0);
   site.script = rounds();
   expect(await gateway.turn("s", "Next")).toMatchObject({ terminalReason: "completed", reply: "Done." });
-  expect((await gateway.messages("s")).map(({ text }) => text)).toEqual(["Go", "Done.", "Next", "Done."]);
+  expect((await gateway.messages("s")).map(({ text }) => text)).not.toContain("Unasked.");
 });
 
 test("while Codex fails to start, turns fail with its words and the gateway is not ready; then it is", async () => {

@@ -3,11 +3,10 @@ import { describe, expect, test } from "vitest";
 import { codeMode, complete, disconnect, emit, item, pause, say, shell, spawnAgent } from "../../src/demo/steps.ts";
 import { eventually } from "../support/gateway.ts";
 import { serveSite } from "../support/site.ts";
-import { CODE_MODE_MODEL, rounds, sharedGateway, slowArguments } from "./support.ts";
+import { agents, rounds, sharedGateway, slowArguments } from "./support.ts";
 
 const WORK_MS = 2000;
 const COMPLETED = { terminalReason: "completed", reply: "Done." };
-const agents = { main: {}, coder: { model: CODE_MODE_MODEL } };
 const script = (ms: number) => codeMode(`await new Promise((done) => setTimeout(done, ${ms})); text("ran")`);
 
 const SLOW_STOP_HOOK = `
@@ -24,7 +23,6 @@ export default {
 describe.concurrent("after a final message", () => {
   const shared = sharedGateway({
     config: {
-      agents,
       watchdog: { assistantIdleMs: 200 },
       plugins: ["./slow.mjs"],
       policy: { firewall: { rules: [{ id: "ask", action: "ask", command: ["uname"] }] } },

@@ -7,6 +7,12 @@ import { Site, type SiteOptions } from "../support/site.ts";
 
 export const CODE_MODE_MODEL = "gpt-5.6-sol";
 
+/** The sandbox has no part in these cases, and slows every start. */
+export const agents = {
+  main: { sandbox: "danger-full-access" },
+  coder: { sandbox: "danger-full-access", model: CODE_MODE_MODEL },
+};
+
 export const drop = (match: string, from?: ProxyRule["from"]): ProxyRule => ({ from, match, drop: true });
 export const TURN_COMPLETED = method("turn/completed");
 export const IDLE = `${method("thread/status/changed")}.*"(idle|systemError)"`;
@@ -45,7 +51,7 @@ export function sharedGateway(options: SiteOptions) {
   const caseOf = (messages: { text: string }[]) => messages.findLast(({ text }) => scripts.has(text))?.text ?? "";
   beforeAll(async () => {
     const script: Script = (request) => scripts.get(caseOf(request.messages))?.(request) ?? [say("Done.")];
-    shared.site = await Site.open({ ...options, script });
+    shared.site = await Site.open({ ...options, script, config: { agents, ...options.config } });
     shared.gateway = await shared.site.serve();
   });
   afterAll(() => shared.site.close());
