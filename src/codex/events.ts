@@ -37,7 +37,7 @@ export interface TurnReport {
   receipts: string[];
 }
 
-/** One event of the model's stream. `broken` is its failure; `unnamed` is from a provider that names no events. */
+/** One event of the model's stream. `broken` is a failed call; `unnamed` is from a provider that names no events. */
 export type Beat = "request" | "item_begun" | "delta" | "item_done" | "keep_alive" | "ended" | "broken" | "unnamed";
 
 export type Happening =

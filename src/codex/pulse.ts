@@ -36,7 +36,7 @@ function parseRecord(line: string): LogRecord | undefined {
 
 function beatOf(fields: Record<string, string | undefined>): Beat | undefined {
   const { "event.name": name, "event.kind": kind, "error.message": error } = fields;
-  if (name === "codex.api_request") return "request";
+  if (name === "codex.api_request") return error === undefined ? "request" : "broken";
   if (name !== "codex.sse_event" || kind === undefined) return undefined;
   switch (kind) {
     case "message":

@@ -14,9 +14,9 @@ const CODEX_CONFIG = ".turnkeeper/codex/config.toml";
 const config = { agents, watchdog: { assistantIdleMs: 500 } };
 const OPENAI_ENV = { OPENAI_API_KEY: "sk-test", OPENAI_PROJECT: "project-1", OPENAI_ORGANIZATION: "org-1" };
 
-/** Stands before the site's model: it counts and refuses WebSocket upgrades, and can strip the events' names. */
+/** Stands before the site's model: it notes and refuses WebSocket upgrades, and can strip the events' names. */
 async function front(site: Site, { unnamed = false } = {}) {
-  const seen = { url: "", upgrades: 0, headers: [] as IncomingHttpHeaders[] };
+  const seen = { url: "", upgrades: [] as unknown[], headers: [] as IncomingHttpHeaders[] };
   const server = createServer({ noDelay: true }, async (request, response) => {
     if (request.method !== "POST") return void response.writeHead(404).end();
     seen.headers.push(request.headers);
@@ -35,8 +35,8 @@ async function front(site: Site, { unnamed = false } = {}) {
       response.destroy();
     }
   });
-  server.on("upgrade", (_request, socket) => {
-    seen.upgrades++;
+  server.on("upgrade", (request, socket) => {
+    seen.upgrades.push(request.headers["thread-id"]);
     socket.end("HTTP/1.1 426 Upgrade Required\r\ncontent-length: 0\r\n\r\n");
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
@@ -44,6 +44,11 @@ async function front(site: Site, { unnamed = false } = {}) {
   seen.url = `http://127.0.0.1:${(server.address() as AddressInfo).port}/v1`;
   site.write(CODEX_CONFIG, site.read(CODEX_CONFIG).replace(`${site.model.url}/v1`, seen.url));
   return seen;
+}
+
+/** The threads that called the model, and had tried WebSocket. The thread that reads the hooks calls no model. */
+function triedWebSocket({ upgrades, headers }: Awaited<ReturnType<typeof front>>) {
+  return headers.map((sent) => sent["thread-id"]).filter((threadId) => upgrades.includes(threadId));
 }
 
 function useBuiltInProvider(site: Site, url: string) {
@@ -63,8 +68,7 @@ test("the built-in provider streams over HTTP, signed in and with the headers th
   await codex.request("account/login/start", { type: "apiKey", apiKey: OPENAI_ENV.OPENAI_API_KEY });
   await (await codex.thread()).run();
   await codex.stop();
-  expect(seen.upgrades).toBeGreaterThan(0);
-  seen.upgrades = 0;
+  expect(triedWebSocket(seen)).toHaveLength(1);
 
   for (const decision of ["fresh", "resume"]) {
     const parent = rounds([spawnAgent("child")], [say("The answer."), hang()]);
@@ -79,7 +83,7 @@ test("the built-in provider streams over HTTP, signed in and with the headers th
   }
 
   const [builtIn = {}, ours = {}] = seen.headers;
-  expect(seen.upgrades).toBe(0);
+  expect(triedWebSocket(seen)).toEqual([builtIn["thread-id"]]);
   expect(Object.keys(ours).sort()).toEqual(Object.keys(builtIn).sort());
   expect(ours).toMatchObject({
     authorization: "Bearer sk-test",
@@ -95,7 +99,8 @@ test("a custom provider loses WebSocket and keeps its key; a change of provider 
   const seen = await front(site);
   const gateway = await site.serve({ env: { PROVIDER_KEY: "custom" } });
   expect(await gateway.turn("s", "Go")).toMatchObject({ terminalReason: "completed" });
-  expect(seen).toMatchObject({ upgrades: 0, headers: [{ authorization: "Bearer custom" }] });
+  expect(triedWebSocket(seen)).toEqual([]);
+  expect(seen.headers).toMatchObject([{ authorization: "Bearer custom" }]);
   await gateway.stop();
 
   useBuiltInProvider(site, seen.url);
