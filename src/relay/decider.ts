@@ -119,7 +119,7 @@ export class Decider {
     const reason = "The decision could not be recorded, so the call is denied.";
     const reversal: Decision = { ...decision, action: "deny", rule: "audit-unavailable", reason };
     // The allow may yet be stored, and must not be the log's last word on a call that did not run.
-    void write.then((stored) => stored && store.audit.record(reversal)).catch(fault);
+    void write.then((stored) => (stored ? store.audit.record(reversal) : undefined)).catch(fault);
     return reversal;
   }
 }

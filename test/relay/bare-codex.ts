@@ -13,8 +13,8 @@ export class BareCodex {
   readonly #child;
   #requests = 0;
 
-  static async start(site: Site, env: NodeJS.ProcessEnv = {}, binary = bundledCodex()) {
-    const codex = new BareCodex(site, env, binary);
+  static async start(site: Site) {
+    const codex = new BareCodex(site);
     await codex.request("initialize", {
       clientInfo: { name: "contract", version: "0" },
       capabilities: { experimentalApi: true },
@@ -23,13 +23,9 @@ export class BareCodex {
     return codex;
   }
 
-  constructor(
-    readonly site: Site,
-    env: NodeJS.ProcessEnv,
-    binary: string,
-  ) {
+  constructor(readonly site: Site) {
     const home = site.path(".turnkeeper/codex");
-    this.#child = spawn(binary, ["app-server"], { env: { ...site.env, ...env, CODEX_HOME: home } });
+    this.#child = spawn(bundledCodex(), ["app-server"], { env: { ...site.env, CODEX_HOME: home } });
     this.#child.stderr.resume();
     onLines(this.#child.stdout, (line) => this.messages.push(JSON.parse(line)));
   }

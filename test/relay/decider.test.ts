@@ -1,0 +1,71 @@
+// The audit row is stored before the answer leaves.
+import { expect, test, vi } from "vitest";
+import { deferred } from "../../src/base/async.ts";
+import { resolveConfig } from "../../src/config/load.ts";
+import { configSchema } from "../../src/config/schema.ts";
+import { Approvals } from "../../src/policy/approvals.ts";
+import { PolicySet } from "../../src/policy/policy-set.ts";
+import { Decider } from "../../src/relay/decider.ts";
+import { Ledger } from "../../src/relay/ledger.ts";
+import type { Relay } from "../../src/relay/relays.ts";
+import { openStore } from "../../src/store/store.ts";
+import { Site } from "../support/site.ts";
+
+async function setUp() {
+  const site = await Site.create();
+  const config = resolveConfig(configSchema.parse({}), site.dir);
+  const store = await openStore(config);
+  const emit = () => {};
+  const ledger = new Ledger();
+  const policy = { current: await PolicySet.load(config) };
+  const decider = new Decider({
+    policy,
+    approvals: new Approvals(store, emit),
+    ledger,
+    store,
+    hookTimeoutMs: 200,
+    emit,
+  });
+  const relay = { owner: { turn: { id: "t", session: "s", agent: "main" }, fence: 1 } } as Relay;
+  const workspace = config.defaultWorkspace;
+  const context = {
+    session: "s",
+    agent: "main",
+    workspace,
+    cwd: workspace,
+    late: false,
+    signal: new AbortController().signal,
+  };
+  const call = { codexTurnId: "codex", toolName: "exec", params: { command: "ls" }, toolCallId: "c" };
+  return { store, ledger, decide: () => decider.decide(relay, call, context, false) };
+}
+
+const UNRECORDED = { type: "deny", reason: "The decision could not be recorded, so the call is denied." };
+
+test("an allow that the database cannot take is a denial, in the ledger too", async () => {
+  const { store, ledger, decide } = await setUp();
+  await store.close();
+  expect(await decide()).toEqual(UNRECORDED);
+  expect(ledger.match("codex", "c").standing).toBe("denied");
+});
+
+test("an allow that is stored too late is denied, and the log then says so", async () => {
+  const { store, decide } = await setUp();
+  const slow = deferred();
+  vi.spyOn(store.audit, "record").mockReturnValueOnce(slow.promise);
+  expect(await decide()).toEqual(UNRECORDED);
+  slow.resolve();
+  const rows = async () => (await store.audit.list({}, { limit: 9, order: "asc" })).data;
+  await expect.poll(rows).toMatchObject([{ action: "deny", rule: "audit-unavailable" }]);
+  await store.close();
+});
+
+test("a thread and its subagent can use one call id, and a decision covers no other turn's tool", () => {
+  const ledger = new Ledger();
+  for (const turn of ["parent", "child"]) ledger.record(turn, "c", "allow");
+  expect(["later", "parent", "child"].map((turn) => ledger.match(turn, "c").standing)).toEqual([
+    "undecided",
+    "allowed",
+    "allowed",
+  ]);
+});
