@@ -18,6 +18,8 @@ export interface SessionsTable {
   history_size: Generated<number>;
   /** The replica that ran the last turn since the last reset, and so holds the freshest thread. */
   replica: string | null;
+  /** Made for one request that named no session, and pruned with its turn. */
+  transient: Generated<Flag>;
 }
 
 export interface EntriesTable {

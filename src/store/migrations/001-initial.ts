@@ -13,9 +13,11 @@ export async function createSchema(db: Kysely<unknown>, dialect: Dialect): Promi
       last_seq bigint not null default 0,
       reset_seq bigint not null default 0,
       history_size bigint not null default 0,
-      replica text
+      replica text,
+      transient integer not null default 0
     );
     create index sessions_by_update on sessions (updated_at, key);
+    create index sessions_transient on sessions (updated_at) where transient = 1;
 
     create table entries (
       session text not null,
@@ -146,6 +148,7 @@ export async function createSchema(db: Kysely<unknown>, dialect: Dialect): Promi
       body text not null
     );
     create index deliveries_by_status on deliveries (status, seq);
+    create index deliveries_by_due on deliveries (status, due_at);
     create index deliveries_by_session on deliveries (session, status, seq);
 
     create table events (
