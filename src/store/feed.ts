@@ -48,6 +48,7 @@ type Row = Selectable<EventsTable>;
 type EventQuery = SelectQueryBuilder<Tables, "events", Row>;
 
 export const SURVEYED_PER_KIND = 1000;
+export const STRIDE = 2000;
 const LISTED_SESSIONS = 50;
 
 export class FeedStore {
@@ -133,16 +134,15 @@ export class FeedStore {
   /** The newest matches of each index range that the filter covers. One query over them all would sort every match. */
   async #runs(filter: FeedFilter, limit: number, before?: FeedCursor): Promise<Row[][]> {
     const { kinds, session, turn, since = 0 } = filter;
-    const runs: Row[][] = [];
-    if (turn !== undefined || (session !== undefined && !kinds?.every(isNotable))) {
-      let query = this.#all();
-      if (turn !== undefined) query = query.where("turn_id", "=", turn);
-      if (session !== undefined) query = query.where(turn ? unindexed("session") : "session", "=", session);
-      if (kinds) query = query.where(unindexed("type"), "in", kinds);
-      if (before) query = query.where("seq", "<", before.seq);
-      // In the query, `since` would have it read on to the session's first event.
-      return [(await query.orderBy("seq", "desc").limit(limit).execute()).filter(({ at }) => at >= since)];
+    const scope =
+      turn !== undefined
+        ? this.#all().where("turn_id", "=", turn)
+        : session !== undefined && this.#all().where("session", "=", session);
+    // A long session's few notable events are found sooner by their kinds.
+    if (scope && !(turn === undefined && kinds?.every(isNotable) && (await endOfStride(scope)))) {
+      return [await walk(scope, filter, limit, before?.seq)];
     }
+
     let query = this.#all().where("at", ">=", since);
     if (session !== undefined) query = query.where(unindexed("session"), "=", session);
     if (before) {
@@ -150,6 +150,7 @@ export class FeedStore {
         .where("at", "<=", before.at)
         .where((eb) => eb.or([eb("at", "<", before.at), eb("seq", "<", before.seq)]));
     }
+    const runs: Row[][] = [];
     for (const range of kinds?.map((kind) => query.where("type", "=", kind)) ?? [query]) {
       runs.push(await range.orderBy("at", "desc").orderBy("seq", "desc").limit(limit).execute());
       await nextTurnOfLoop();
@@ -160,6 +161,25 @@ export class FeedStore {
   #all(): EventQuery {
     return this.database.db.selectFrom("events").selectAll();
   }
+}
+
+/** Reads back through one session's or turn's events, a stride at a time, since matches may be far apart. */
+async function walk(scope: EventQuery, filter: FeedFilter, limit: number, before?: number): Promise<Row[]> {
+  const { kinds, session, since = 0 } = filter;
+  const rows: Row[] = [];
+  for (let rest = before === undefined ? scope : scope.where("seq", "<", before); ; await nextTurnOfLoop()) {
+    const end = await endOfStride(rest);
+    let stride = rest.where("seq", ">=", end?.seq ?? 0);
+    if (kinds) stride = stride.where(unindexed("type"), "in", kinds);
+    if (session !== undefined) stride = stride.where(unindexed("session"), "=", session);
+    rows.push(...(await stride.orderBy("seq", "desc").limit(limit).execute()));
+    if (!end || end.at < since || rows.length >= limit) return rows.filter(({ at }) => at >= since).slice(0, limit);
+    rest = scope.where("seq", "<", end.seq);
+  }
+}
+
+function endOfStride(scope: EventQuery): Promise<Row | undefined> {
+  return scope.orderBy("seq", "desc").limit(1).offset(STRIDE).executeTakeFirst();
 }
 
 /** The column, in a form for which neither database will pick its index over the better one. */

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { SURVEYED_PER_KIND } from "../../src/store/feed.ts";
+import { STRIDE, SURVEYED_PER_KIND } from "../../src/store/feed.ts";
 import { openFixture } from "../store/fixture.ts";
 import { INITDB, PostgresServer } from "../store/postgres-server.ts";
 
@@ -77,6 +77,19 @@ describe.for(INITDB ? ["SQLite", "PostgreSQL"] : ["SQLite"])("the feed on %s", (
       total: 2,
       partial: true,
     });
+  });
+
+  test("a long session is read to its start, across strides and by kind", async () => {
+    const { feed } = await open();
+    await feed.append([event(1, "fault", "a"), event(1, "fault", "b")]);
+    await feed.append(Array.from({ length: STRIDE + 10 }, () => event(2, "relay.grace", "a")));
+    const ids = async (kinds: string[], since = 0) =>
+      (await feed.history({ session: "a", kinds, since }, 2 * STRIDE)).data.map(({ id }) => id);
+    expect(await ids(["fault"])).toEqual([1]);
+    expect(await ids(["fault", "turn.queued"])).toEqual([1]);
+    expect(await ids(["fault", "relay.grace"], 2)).toEqual(
+      Array.from({ length: STRIDE + 10 }, (_, n) => STRIDE + 12 - n),
+    );
   });
 
   test("an event that comes after its session's deletion is left out", async () => {

@@ -44,7 +44,7 @@ function sequelOf({ type, data }: TypedEvent, turn: Turn): string | undefined {
     case "binding.decided":
       return data.stale && data.decision !== "reject" ? "" : undefined;
     case "tool.unenforced":
-      return "Check what it did, and run `turnkeeper doctor`.";
+      return "Check what it did, and run turnkeeper doctor.";
     case "hook.failed":
     case "memory.changed":
     case "fault":
