@@ -56,16 +56,16 @@ export function transcriptRoutes(api: Api, { gateway }: Services): void {
         .catch(ignore)
         .then(() => job.close());
     }
-    // The schema describes what the pieces add up to.
     return c.body(toBody(job.report()), 200, { "content-type": "application/json" }) as never;
   });
 
   api.openapi(exportRoute, async (c) => {
     const lines = await exportLines(store.transcript, c.req.valid("param").key);
-    return c.body(toBody(lines), 200, { "content-type": `${JSON_LINES}; charset=utf-8` });
+    return c.body(toBody(lines), 200, { "content-type": `${JSON_LINES}; charset=utf-8` }) as never;
   });
 }
 
+// Hono cannot check a stream against a route's schema, hence the casts.
 function toBody(pieces: AsyncIterable<string>): ReadableStream {
   const bytes = Readable.from(pieces, { objectMode: false });
   // Left to itself, the stream would hold thousands of pieces for a slow reader.
