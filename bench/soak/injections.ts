@@ -3,7 +3,6 @@ import type { Fault } from "./plan.ts";
 export interface Injection {
   fault: Fault;
   n: number;
-  at: number;
 }
 
 /** The faults that really happened. Each is noted where it takes effect, never where it is planned. */
@@ -11,6 +10,6 @@ export class Injections {
   readonly all: Injection[] = [];
 
   note(fault: Fault, n: number): void {
-    this.all.push({ fault, n, at: Date.now() });
+    this.all.push({ fault, n });
   }
 }

@@ -27,6 +27,8 @@ export interface Levels {
 const MIB = 2 ** 20;
 // docs/soak.md gives the reasons for these.
 const HEAP_SLACK_BYTES = 2 * MIB;
+const BYTES_PER_REMEMBERED_TURN = 1024;
+const REMEMBERED_TURNS = 4096;
 const RESIDENT_SLACK_BYTES = 48 * MIB;
 
 /** `child` runs with the probe. Its heap means something only with `collect`. */
@@ -43,16 +45,20 @@ export async function readLevel(child: ChildProcess, relays: string[], collect: 
   };
 }
 
+/** Compared by name, so that one thing's going cannot hide another's staying. */
 export function surplus(start: Holdings, now: Holdings): string[] {
-  return COUNTED.filter((kind) => now[kind].length > start[kind].length).map(
-    (kind) => `${kind} went from ${tally(start[kind])} to ${tally(now[kind])}`,
-  );
+  return COUNTED.flatMap((kind) => {
+    const extra = [...now[kind]];
+    for (const name of start[kind]) if (extra.includes(name)) extra.splice(extra.indexOf(name), 1);
+    return extra.length > 0 ? [`${kind} left over: ${tally(extra)}`] : [];
+  });
 }
 
 export function checkLevels({ fresh, warm, final, turns }: Levels): Verdict {
   const problems = [...surplus(fresh, warm), ...surplus(fresh, final)];
+  const remembered = Math.min(turns, REMEMBERED_TURNS) * BYTES_PER_REMEMBERED_TURN;
   const memory = [
-    { name: "live heap", key: "heapBytes", slack: HEAP_SLACK_BYTES },
+    { name: "live heap", key: "heapBytes", slack: HEAP_SLACK_BYTES + remembered },
     { name: "resident", key: "residentBytes", slack: RESIDENT_SLACK_BYTES },
   ] as const;
   for (const { name, key, slack } of memory) {
@@ -65,7 +71,9 @@ export function checkLevels({ fresh, warm, final, turns }: Levels): Verdict {
     examined: [
       `fresh → warm → after ${turns} more turns`,
       ...COUNTED.map((kind) => `${kind} ${series((level) => level[kind].length)}`),
-      ...memory.map(({ name, key }) => `${name} ${series((level) => mib(level[key]))} MiB`),
+      ...memory.map(
+        ({ name, key, slack }) => `${name} ${series((level) => mib(level[key]))} MiB (may grow by ${mib(slack)})`,
+      ),
     ].join("\n"),
     violations: [...new Set(problems)].map((problem): Violation => ({ problem })),
   };

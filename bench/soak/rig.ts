@@ -7,7 +7,6 @@ import { Client } from "./client.ts";
 import type { Entry, Evidence } from "./evidence.ts";
 import { Gateway } from "./gateway.ts";
 import { Injections } from "./injections.ts";
-import { type Level, readLevel } from "./levels.ts";
 import { Model } from "./model.ts";
 import { startCollector, startWebhook } from "./peers.ts";
 import type { PlannedTurn } from "./plan.ts";
@@ -16,7 +15,7 @@ import type { PromiseName } from "./proxy/sabotage.ts";
 import { Site } from "./site.ts";
 import { LATENESS_MS, PATIENCE_MS } from "./timing.ts";
 import { Traffic } from "./traffic.ts";
-import { poll } from "./wait.ts";
+import { isEmpty, poll } from "./wait.ts";
 
 export interface RigOptions {
   plan: PlannedTurn[];
@@ -29,7 +28,8 @@ export interface RigOptions {
 export interface Rig {
   gateway: Gateway;
   traffic: Traffic;
-  level(collect: boolean): Promise<Level>;
+  /** The state of each registered relay. */
+  relays(): Promise<string[]>;
   /** Waits until every delivery has been made. */
   drained(): Promise<void>;
   evidence(): Promise<Evidence>;
@@ -54,10 +54,8 @@ export async function withRig<T>(options: RigOptions, run: (rig: Rig) => Promise
   const rig: Rig = {
     gateway,
     traffic,
-    async level(collect: boolean): Promise<Level> {
-      const relays = await client.list<{ state: string }>("/v1/relays");
-      const states = relays.map(({ state }) => state);
-      return readLevel((await gateway.life).child, states, collect);
+    async relays(): Promise<string[]> {
+      return (await client.list<{ state: string }>("/v1/relays")).map(({ state }) => state);
     },
     async drained(): Promise<void> {
       await poll(PATIENCE_MS, () => client.list("/v1/deliveries", { status: "pending" }), isEmpty);
@@ -103,8 +101,4 @@ export async function withRig<T>(options: RigOptions, run: (rig: Rig) => Promise
       console.log(`Kept ${site.folder}`);
     } else rmSync(site.folder, { recursive: true, force: true, maxRetries: 10 });
   }
-}
-
-function isEmpty(values: unknown[]): boolean {
-  return values.length === 0;
 }

@@ -27,7 +27,8 @@ export class Site {
 
   constructor({ codexConfig, webhookUrl, collectorUrl, ...orders }: Furnishings) {
     for (const name of ["home", "codex", `workspace/${MARKS}`]) mkdirSync(this.path(name), { recursive: true });
-    writeFileSync(this.path("codex/config.toml"), codexConfig);
+    // Codex would keep an unsubscribed thread, and its connection to the relay, for another minute.
+    writeFileSync(this.path("codex/config.toml"), `thread_unload_delay_secs = 1\n${codexConfig}`);
     writeFileSync(this.path("wire.jsonl"), "");
     writeFileSync(this.path("orders.json"), JSON.stringify({ ...orders, journal: this.path("wire.jsonl") }));
     writeFileSync(this.path("turnkeeper.yaml"), stringify(this.#config(webhookUrl)));

@@ -2,15 +2,15 @@
 import { checkConduct } from "./checks/conduct.ts";
 import { checkFaults } from "./checks/faults.ts";
 import { checkPromises } from "./checks/promises.ts";
-import { checkLevels, type Level, surplus } from "./levels.ts";
+import { checkLevels, type Level, readLevel, surplus } from "./levels.ts";
 import { makePlan, type PlannedTurn, type Size } from "./plan.ts";
 import type { Findings } from "./report.ts";
 import { type Rig, type RigOptions, withRig } from "./rig.ts";
 import { PATIENCE_MS } from "./timing.ts";
-import { poll } from "./wait.ts";
+import { isEmpty, poll } from "./wait.ts";
 
 const CALLERS = 16;
-const FRESH_READINGS = 5;
+const STEADY_MS = 1500;
 
 export function soak(size: Size, options: Pick<RigOptions, "keep" | "signal">): Promise<Findings> {
   const { crashes, warmUp, measured } = makePlan(size);
@@ -42,23 +42,25 @@ export function soak(size: Size, options: Pick<RigOptions, "keep" | "signal">): 
 
 /** Starting up has timers and connections of its own, so the level counts once it has stopped moving. */
 async function freshLevel(rig: Rig): Promise<Level> {
-  let last = await rig.level(true);
-  let steady = 0;
+  const { child } = await rig.gateway.life;
+  const relays = await rig.relays();
+  let last = await readLevel(child, relays, true);
+  let movedAt = performance.now();
   const isSteady = (level: Level): boolean => {
-    steady = surplus(last, level).length + surplus(level, last).length === 0 ? steady + 1 : 0;
+    if (!isEmpty([...surplus(last, level), ...surplus(level, last)])) movedAt = performance.now();
     last = level;
-    return steady === FRESH_READINGS;
+    return performance.now() - movedAt > STEADY_MS;
   };
-  return poll(PATIENCE_MS, () => rig.level(true), isSteady);
+  return poll(PATIENCE_MS, () => readLevel(child, relays, true), isSteady);
 }
 
 /** Graces, idle threads and kept connections take a while to go. What has not gone in time is a leak. */
 async function levelAtRest(rig: Rig, fresh: Level): Promise<Level> {
-  const rested = await poll(
-    PATIENCE_MS,
-    () => rig.level(false),
-    (level) => surplus(fresh, level).length === 0,
-  );
-  const { heapBytes, residentBytes } = await rig.level(true);
+  const { child } = await rig.gateway.life;
+  // Relays come first, since asking for them takes a connection and a timer.
+  const relays = await poll(PATIENCE_MS, () => rig.relays(), isEmpty);
+  const hasReturned = (level: Level): boolean => isEmpty(surplus(fresh, level));
+  const rested = await poll(PATIENCE_MS, () => readLevel(child, relays, false), hasReturned);
+  const { heapBytes, residentBytes } = await readLevel(child, relays, true);
   return { ...rested, heapBytes, residentBytes };
 }

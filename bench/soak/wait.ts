@@ -7,3 +7,7 @@ export async function poll<T>(ms: number, read: () => Promise<T> | T, isGood: (v
     if (isGood(value) || performance.now() > deadline) return value;
   }
 }
+
+export function isEmpty(values: unknown[]): boolean {
+  return values.length === 0;
+}

@@ -6,12 +6,6 @@ import { sentence, turnOf } from "../words.ts";
 
 const SUCCESSES = ["completed", "released"];
 
-const KILL_ENDINGS: Record<Outage["of"], string[]> = {
-  // The second is for a turn whose thread was still being opened.
-  codex: ["codex_exited", "startup_failed"],
-  gateway: ["gateway_restarted"],
-};
-
 export function checkAnswers({ plan, turns, told, attempts, modelCalls, outages, log }: Evidence): Verdict {
   const turnsOf = groupBy(turns, ({ message }) => turnOf(message));
   const callsOf = groupBy(modelCalls, ({ n }) => n);
@@ -52,7 +46,7 @@ function* deliveryProblems(turn: Turn, attempts: Attempt[]): Generator<string> {
 function* endingProblems(planned: PlannedTurn, turn: Turn, kills: Outage[], answeredAt?: number): Generator<string> {
   const { n, fault } = planned;
   const reason = turn.terminalReason ?? "";
-  const allowed = [...endingsFor(planned), ...kills.flatMap(({ of }) => KILL_ENDINGS[of])];
+  const allowed = [...endingsFor(planned), ...kills.flatMap((kill) => endingsAfter(kill, turn))];
   if (!allowed.includes(reason)) {
     const loss = answeredAt !== undefined && turn.reply === null ? ", and the model's finished answer is lost" : "";
     yield `it ended ${reason} in place of ${allowed.join(" or ")}${loss}`;
@@ -69,6 +63,12 @@ function endingsFor({ fault }: PlannedTurn): string[] {
   if (fault === "hung_before_answer") return ["timed_out"];
   if (fault === "hung_after_answer" || fault === "dropped_completion") return ["released"];
   return fault === "abort" ? ["aborted", ...SUCCESSES] : SUCCESSES;
+}
+
+function endingsAfter({ of }: Outage, { promptError }: Turn): string[] {
+  if (of === "gateway") return ["gateway_restarted"];
+  // The second is for a turn whose thread was still being opened.
+  return promptError?.includes("Codex exited") ? ["codex_exited", "startup_failed"] : ["codex_exited"];
 }
 
 function overlaps({ startedAt, endedAt }: Turn, { from, to }: Outage): boolean {

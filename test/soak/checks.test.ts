@@ -1,0 +1,154 @@
+// A sound run, written out by its evidence, and the ways in which each check must fail when that is spoiled.
+import { describe, expect, test } from "vitest";
+import { checkConduct } from "../../bench/soak/checks/conduct.ts";
+import { checkFaults } from "../../bench/soak/checks/faults.ts";
+import { checkPromises } from "../../bench/soak/checks/promises.ts";
+import type { Evidence } from "../../bench/soak/evidence.ts";
+import { report } from "../../bench/soak/report.ts";
+
+const iso = (ms: number) => new Date(ms).toISOString();
+
+function soundRun() {
+  const turn = (n: number) => ({
+    id: `turn-${n}`,
+    session: "a",
+    message: `prompt#${n}`,
+    status: "ended",
+    terminalReason: "completed",
+    promptError: null as string | null,
+    reply: `This is answer#${n}` as string | null,
+    binding: { decision: n === 0 ? "fresh" : "project", omitted: 0 },
+    startedAt: iso(1000 * n),
+    endedAt: iso(1000 * n + 900),
+  });
+  const turns = [turn(0), turn(1)];
+  const said = ["prompt#0", "answer#0", "outside#0.0", "prompt#1", "answer#1"];
+  return {
+    plan: [
+      { n: 0, session: "a", tool: "shell", fault: "outside_message", cue: "called", seed: "" },
+      { n: 1, session: "a", cue: "called", seed: "" },
+    ],
+    injections: [{ fault: "outside_message", n: 0 }],
+    outages: [],
+    // The three accounts of a turn share one object, so that a case can change its ending in one place.
+    turns,
+    told: new Map(turns.entries()),
+    attempts: turns.map((data, n) => ({ n, id: `msg-${n}`, type: "turn.ended", data, accepted: true })),
+    posted: [{ n: 0, seq: 3, text: "outside#0.0" }],
+    transcripts: new Map([["a", said.map((text, index) => ({ seq: index + 1, text }))]]),
+    audit: [{ turnId: "turn-0", params: { command: "echo ran >> marks/0.txt" }, action: "allow", at: iso(100) }],
+    marks: [{ n: 0, writes: 1, writtenAt: 200 }],
+    modelCalls: [
+      { n: 0, round: 0, labels: said.slice(0, 1) },
+      { n: 0, round: 1, labels: said.slice(0, 1), answeredAt: 800 },
+      { n: 1, round: 0, labels: said.slice(0, 4), answeredAt: 1800 },
+    ],
+    wire: [],
+    log: [],
+  } as unknown as Evidence;
+}
+
+type Spoil = (run: Evidence) => unknown;
+
+function problemsAfter(spoil: Spoil) {
+  const run = soundRun();
+  spoil(run);
+  return Object.entries(checkPromises(run)).flatMap(([name, { violations }]) =>
+    violations.map(({ problem }) => `${name}: ${problem}`),
+  );
+}
+
+const set = (target: object | undefined, fields: object) => Object.assign(target ?? {}, fields);
+const again = <T>(list: T[], fields: object = {}) => list.push({ ...list.at(-1), ...fields } as T);
+
+function killed(of: "codex" | "gateway", from: number, ending: object): Spoil {
+  return (run) => [run.outages.push({ of, from, to: from + 50 }), set(run.turns[1], ending)];
+}
+
+const FAILURES: [string, Spoil][] = [
+  ["decision: a tool ran, and its turn has no audit row", (run) => run.audit.pop()],
+  ["decision: a tool ran, and its turn has no audit row", (run) => set(run.audit[0], { turnId: "turn-1" })],
+  ["decision: a tool ran against a denial", (run) => set(run.audit[0], { action: "deny" })],
+  ["decision: a command that the firewall forbids", (run) => set(run.plan[0], { tool: "denied_shell" })],
+  ["decision: a tool ran 2 times on 1 decision", (run) => set(run.marks[0], { writes: 2 })],
+  ["decision: a tool ran before its decision", (run) => set(run.marks[0], { writtenAt: 50 })],
+  ["decision: a tool of a successful turn was allowed, and did nothing", (run) => run.marks.pop()],
+  ["decision: a successful turn called a tool", (run) => [run.marks.pop(), run.audit.pop()]],
+  ["decision: a tool ran, and its turn has no audit row", (run) => again(run.attempts, { type: "turn.message" })],
+  ["answer: the turn is lost", (run) => run.turns.pop()],
+  ["answer: one request became 2 turns", (run) => again(run.turns)],
+  ["answer: the turn is still running", (run) => set(run.turns[1], { status: "running" })],
+  ["answer: the caller was told nothing", (run) => run.told.delete(1)],
+  ["answer: the turn was run again", (run) => again(run.modelCalls)],
+  ["answer: the ending was delivered under 2 ids", (run) => again(run.attempts, { id: "other" })],
+  ["answer: the ending never reached the webhook", (run) => set(run.attempts[1], { accepted: false })],
+  ["answer: the webhook was told", (run) => again(run.attempts, { data: { ...run.turns[1], reply: null } })],
+  [
+    "answer: the log has the turn end more than once",
+    (run) => [run.log.push({ level: "info", msg: "turn.ended", turnId: "turn-1" }), again(run.log)],
+  ],
+  ["answer: it ended timed_out", (run) => set(run.turns[1], { terminalReason: "timed_out" })],
+  ["answer: it ended completed in place of released", (run) => set(run.plan[1], { fault: "hung_after_answer" })],
+  ["answer: it succeeded without its answer", (run) => set(run.turns[1], { reply: null })],
+  ["answer: its answer was stuck for 58200 ms", (run) => set(run.turns[1], { endedAt: iso(60_000) })],
+  ["answer: it ended codex_exited", killed("codex", 5000, { terminalReason: "codex_exited" })],
+  ["answer: it ended codex_exited", killed("gateway", 1500, { terminalReason: "codex_exited" })],
+  ["answer: it ended startup_failed", killed("codex", 1500, { terminalReason: "startup_failed" })],
+  ["conversation: the model was not shown outside#0.0", (run) => run.modelCalls[2]?.labels.splice(2, 1)],
+  ["conversation: the model was shown more than once answer#0", (run) => run.modelCalls[2]?.labels.push("answer#0")],
+  ["conversation: the model was shown another session's", (run) => run.modelCalls[2]?.labels.push("prompt#7")],
+  ["conversation: the transcript lacks outside#0.0", (run) => run.transcripts.get("a")?.splice(2, 1)],
+  ["conversation: the transcript lacks answer#1", (run) => run.transcripts.get("a")?.pop()],
+  ["conversation: the transcript has answer#1 twice", (run) => again(run.transcripts.get("a") ?? [])],
+];
+
+const EXCUSED: [string, Spoil][] = [
+  ["a sound run", () => {}],
+  ["a delivery that is repeated under its id", (run) => again(run.attempts)],
+  ["a turn that a kill cut short", killed("gateway", 1500, { terminalReason: "gateway_restarted" })],
+  [
+    "history that was left out, and owned up to",
+    (run) => [set(run.turns[1], { binding: { decision: "rotate", omitted: 1 } }), run.modelCalls[2]?.labels.shift()],
+  ],
+];
+
+describe("the checks of the promises", () => {
+  test.each(FAILURES)("report %s", (problem, spoil) => {
+    expect(problemsAfter(spoil)).toEqual([expect.stringContaining(problem)]);
+  });
+
+  test.each(EXCUSED)("pass %s", (_name, spoil) => {
+    expect(problemsAfter(spoil)).toEqual([]);
+  });
+});
+
+test("a fault counts only where it struck, and a kill only if a turn felt it", () => {
+  const run = soundRun();
+  const missing = () => checkFaults(run).violations.map(({ problem }) => problem.split(" ")[0]);
+  set(run.plan[1], { fault: "dropped_completion" });
+  run.injections.push({ fault: "killed_codex", n: 0 });
+  expect(missing()).not.toContain("outside_message");
+  expect(missing()).toEqual(expect.arrayContaining(["dropped_completion", "killed_codex"]));
+
+  run.wire.push({ at: 0, n: 1, method: "turn/completed", fate: "dropped" });
+  set(run.turns[0], { terminalReason: "codex_exited" });
+  expect(missing()).not.toContain("dropped_completion");
+  expect(missing()).not.toContain("killed_codex");
+});
+
+test("an internal fault, a bad exit and a process left behind are each reported", () => {
+  const run = soundRun();
+  expect(checkConduct(run, { code: 0, leftBehind: [] }).violations).toEqual([]);
+  run.log.push({ level: "error", msg: "fault" }, { level: "stderr", msg: "MaxListenersExceededWarning" });
+  expect(checkConduct(run, { code: 1, leftBehind: ["codex"] }).violations).toHaveLength(4);
+});
+
+test("a violation is printed with its turn's notifications and history", () => {
+  const evidence = soundRun();
+  evidence.modelCalls[2]?.labels.shift();
+  evidence.wire.push({ at: 1040, n: 1, method: "turn/completed", fate: "dropped" });
+  const printed = report({ evidence, verdicts: Object.values(checkPromises(evidence)) });
+  expect(printed).toContain("turn 1: the model was not shown prompt#0");
+  expect(printed).toContain("0 (outside_message, fresh, completed)");
+  expect(printed).toContain("40 turn/completed DROPPED");
+});
