@@ -51,6 +51,12 @@ describe.skipIf(!INITDB)("replicas act as one gateway", () => {
     expect(await broken.turn("streamed", "ask waited")).toMatchObject({ binding: { decision: "resume" } });
   });
 
+  test("the OpenAI door streams a turn that another replica runs", async () => {
+    const body = { model: "main", stream: true, messages: [{ role: "user", content: "ask chatted" }] };
+    const chunks = await allEvents(await broken.fetch("POST", "/v1/chat/completions", { body }));
+    expect(chunks.map(({ data }) => data.choices?.[0]?.delta.content ?? "").join("")).toBe("answer to chatted");
+  });
+
   test("relays, approvals, the feed and deliveries are the same through every replica", async () => {
     const feed = serverEvents(await broken.fetch("GET", "/v1/events"));
     const turn = await cluster.holdOn(b, shell("mkdir approved"));

@@ -3,6 +3,7 @@ import fc from "fast-check";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { LeaseLostError } from "../../src/store/leases.ts";
 import { parseSessionCursor } from "../../src/store/sessions.ts";
+import { eventually } from "../support/gateway.ts";
 import { ALL, LIMITS, openFixture, toolCall } from "./fixture.ts";
 import { INITDB, PostgresServer } from "./postgres-server.ts";
 
@@ -210,6 +211,48 @@ describe.for(INITDB ? ["SQLite", "PostgreSQL"] : ["SQLite"])("%s", (kind) => {
     expect((await store.audit.list({ session: "s", since: 1 }, ALL)).data).toMatchObject([
       { action: "deny", late: false },
     ]);
+  });
+
+  test("a resent conversation adds only what is new", async () => {
+    const { enqueue, converse, texts } = await open();
+    await converse("s", "Question", "Answer");
+    const history = ["Question", "Answer", "Aside", "Noted"].map((text, n) => ({
+      role: n % 2 ? "assistant" : "user",
+      text,
+    }));
+    await enqueue("s", "Next", { chat: { history, prompts: ["Next"] } });
+    expect(await texts("s")).toEqual(["Question", "Answer", "Aside", "Noted"]);
+  });
+
+  test("deliveries leave in their session's order, and a claim that has passed settles nothing", async () => {
+    const { store, converse } = await open();
+    const turns = [await converse("s"), await converse("s")];
+    const [passed] = await store.outbox.claim(10, 0);
+    const held = (await Promise.all([1, 2, 3].map(() => store.outbox.claim(10, 60_000)))).flat();
+    expect(held).toMatchObject([{ id: passed.id, attempt: 2, turn: { id: turns[0].id } }]);
+
+    await store.outbox.settle(passed, { outcome: "delivered", error: null });
+    expect(await store.outbox.claim(10, 60_000)).toEqual([]);
+    await store.outbox.settle(held[0], { outcome: "failed", error: "HTTP 410" });
+    expect(await store.outbox.claim(10, 60_000)).toMatchObject([{ turn: { id: turns[1].id } }]);
+    expect(await store.outbox.retry({ session: "s" })).toBe(1);
+    expect(await store.outbox.get(passed.id)).toMatchObject({ status: "pending", attempts: 0 });
+  });
+
+  test("a reader that follows the feed while many write to it misses nothing", async () => {
+    const { store, enqueue } = await open();
+    await enqueue("s");
+    const kinds = ["turn.queued"];
+    const event = { at: 1000, type: kinds[0], session: "s", turnId: "turn", data: {} };
+    const writing = Promise.all(Array.from({ length: 30 }, () => store.feed.append([event, event])));
+    const read = [];
+    await eventually(async () => read.push(...(await store.feed.after(read.at(-1)?.id ?? 0, 100))) === 60);
+    await writing;
+
+    expect(await store.feed.latestId()).toBe(read.at(-1).id);
+    expect((await store.feed.history({ kinds, session: "s", turn: "turn" }, 100)).data).toEqual(read.toReversed());
+    expect(await store.feed.counts(kinds, [0, 1000, 2000])).toEqual({ "turn.queued": [0, 60] });
+    expect(await store.feed.affected({ kinds })).toMatchObject({ data: [{ session: "s", count: 60 }] });
   });
 
   test("retention removes old rows, and leaves transcripts and whatever still waits", async () => {
