@@ -9,7 +9,7 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: '{{ $value | printf "%.0f" }} hook callbacks found no relay in 5 minutes.'
-          dashboard: '{{ $externalLabels.turnkeeper_url }}/#/events?kind=relay.not_found&since=1h'
+          dashboard: "{{ $externalLabels.turnkeeper_url }}/#/events?kind=relay.not_found&since=1h"
           runbook: docs/runbook.md#turnkeeperrelaynotfoundspike
 
       # The second line catches one that came before the first scrape, where increase() sees no step.
@@ -19,8 +19,8 @@ groups:
           or (turnkeeper_unenforced_tools_total > 0 unless last_over_time(turnkeeper_unenforced_tools_total[1h] offset 15m))
         labels: { severity: critical }
         annotations:
-          summary: 'A tool started on {{ $labels.instance }} with no decision, or against a denial.'
-          dashboard: '{{ $externalLabels.turnkeeper_url }}/#/events?kind=tool.unenforced&since=1h'
+          summary: "A tool started on {{ $labels.instance }} with no decision, or against a denial."
+          dashboard: "{{ $externalLabels.turnkeeper_url }}/#/events?kind=tool.unenforced&since=1h"
           runbook: docs/runbook.md#turnkeeperunenforcedtool
 
       - alert: TurnkeeperHooksFailing
@@ -28,7 +28,7 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: 'Codex reported {{ $value | printf "%.0f" }} failed hooks in 10 minutes.'
-          dashboard: '{{ $externalLabels.turnkeeper_url }}/#/events?kind=hook.failed&since=1h'
+          dashboard: "{{ $externalLabels.turnkeeper_url }}/#/events?kind=hook.failed&since=1h"
           runbook: docs/runbook.md#turnkeeperhooksfailing
 
       - alert: TurnkeeperPolicyReloadFailed
@@ -36,8 +36,8 @@ groups:
         for: 5m
         labels: { severity: warning }
         annotations:
-          summary: '{{ $labels.instance }} could not reload its policy, and runs the one before.'
-          dashboard: '{{ $externalLabels.turnkeeper_url }}/#/events?kind=policy.reloaded&since=1h'
+          summary: "{{ $labels.instance }} could not reload its policy, and runs the one before."
+          dashboard: "{{ $externalLabels.turnkeeper_url }}/#/events?kind=policy.reloaded&since=1h"
           runbook: docs/runbook.md#turnkeeperpolicyreloadfailed
 
   - name: turnkeeper-watchdog
@@ -51,8 +51,8 @@ groups:
         for: 5m
         labels: { severity: warning }
         annotations:
-          summary: 'The watchdog released {{ $value | humanizePercentage }} of turns in 15 minutes.'
-          dashboard: '{{ $externalLabels.turnkeeper_url }}/#/events?kind=watchdog.released&since=1h'
+          summary: "The watchdog released {{ $value | humanizePercentage }} of turns in 15 minutes."
+          dashboard: "{{ $externalLabels.turnkeeper_url }}/#/events?kind=watchdog.released&since=1h"
           runbook: docs/runbook.md#turnkeeperreleaseratehigh
 
       - alert: TurnkeeperTimeoutRateHigh
@@ -63,8 +63,8 @@ groups:
         for: 5m
         labels: { severity: critical }
         annotations:
-          summary: '{{ $value | humanizePercentage }} of turns timed out in 30 minutes.'
-          dashboard: '{{ $externalLabels.turnkeeper_url }}/#/events?kind=watchdog.timed_out&since=1h'
+          summary: "{{ $value | humanizePercentage }} of turns timed out in 30 minutes."
+          dashboard: "{{ $externalLabels.turnkeeper_url }}/#/events?kind=watchdog.timed_out&since=1h"
           runbook: docs/runbook.md#turnkeepertimeoutratehigh
 
   - name: turnkeeper-binding
@@ -77,8 +77,8 @@ groups:
         for: 10m
         labels: { severity: warning }
         annotations:
-          summary: '{{ $value | humanizePercentage }} of turns found their thread stale in 30 minutes.'
-          dashboard: '{{ $externalLabels.turnkeeper_url }}/#/events?kind=binding.decided:stale&since=1h'
+          summary: "{{ $value | humanizePercentage }} of turns found their thread stale in 30 minutes."
+          dashboard: "{{ $externalLabels.turnkeeper_url }}/#/events?kind=binding.decided:stale&since=1h"
           runbook: docs/runbook.md#turnkeeperstaleresumeratehigh
 
       - alert: TurnkeeperRotationRateHigh
@@ -89,8 +89,8 @@ groups:
         for: 10m
         labels: { severity: warning }
         annotations:
-          summary: '{{ $value | humanizePercentage }} of turns needed a new thread in 30 minutes.'
-          dashboard: '{{ $externalLabels.turnkeeper_url }}/#/events?kind=binding.decided:rotated,binding.decided:stale&since=1h'
+          summary: "{{ $value | humanizePercentage }} of turns needed a new thread in 30 minutes."
+          dashboard: "{{ $externalLabels.turnkeeper_url }}/#/events?kind=binding.decided:rotated,binding.decided:stale&since=1h"
           runbook: docs/runbook.md#turnkeeperrotationratehigh
 
   - name: turnkeeper-health
@@ -101,7 +101,7 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: 'Prometheus cannot scrape {{ or $labels.instance "any gateway" }}.'
-          dashboard: '{{ $externalLabels.turnkeeper_url }}/'
+          dashboard: "{{ $externalLabels.turnkeeper_url }}/"
           runbook: docs/runbook.md#turnkeeperdown
 
       - alert: TurnkeeperNotReady
@@ -109,8 +109,8 @@ groups:
         for: 5m
         labels: { severity: critical }
         annotations:
-          summary: '{{ $labels.instance }} is up, but cannot run turns.'
-          dashboard: '{{ $externalLabels.turnkeeper_url }}/'
+          summary: "{{ $labels.instance }} is up, but cannot run turns."
+          dashboard: "{{ $externalLabels.turnkeeper_url }}/"
           runbook: docs/runbook.md#turnkeepernotready
 
       - alert: TurnkeeperCodexRestarting
@@ -118,7 +118,7 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: 'Codex restarted {{ $value | printf "%.0f" }} times in 15 minutes on {{ $labels.instance }}.'
-          dashboard: '{{ $externalLabels.turnkeeper_url }}/#/events?kind=codex.down&since=1h'
+          dashboard: "{{ $externalLabels.turnkeeper_url }}/#/events?kind=codex.down&since=1h"
           runbook: docs/runbook.md#turnkeepercodexrestarting
 
       # Every replica reports the whole store's queue and outbox, hence max.
@@ -127,8 +127,8 @@ groups:
         for: 5m
         labels: { severity: warning }
         annotations:
-          summary: 'A turn has been queued for {{ $value | humanizeDuration }}.'
-          dashboard: '{{ $externalLabels.turnkeeper_url }}/'
+          summary: "A turn has been queued for {{ $value | humanizeDuration }}."
+          dashboard: "{{ $externalLabels.turnkeeper_url }}/"
           runbook: docs/runbook.md#turnkeeperqueuebacklog
 
       - alert: TurnkeeperDeliveryBacklog
@@ -136,8 +136,8 @@ groups:
         for: 5m
         labels: { severity: warning }
         annotations:
-          summary: 'A reply has waited {{ $value | humanizeDuration }} for the webhook.'
-          dashboard: '{{ $externalLabels.turnkeeper_url }}/#/events?kind=delivery.attempted:retrying&since=1h'
+          summary: "A reply has waited {{ $value | humanizeDuration }} for the webhook."
+          dashboard: "{{ $externalLabels.turnkeeper_url }}/#/events?kind=delivery.attempted:retrying&since=1h"
           runbook: docs/runbook.md#turnkeeperdeliverybacklog
 
       # A delivery that is given up leaves the backlog, which would then look healthy.
@@ -145,6 +145,6 @@ groups:
         expr: sum by (job) (increase(turnkeeper_delivery_attempts_total{outcome="failed"}[30m])) > 0
         labels: { severity: warning }
         annotations:
-          summary: 'The gateway has given up on a delivery.'
-          dashboard: '{{ $externalLabels.turnkeeper_url }}/#/events?kind=delivery.attempted:failed&since=1h'
+          summary: "The gateway has given up on a delivery."
+          dashboard: "{{ $externalLabels.turnkeeper_url }}/#/events?kind=delivery.attempted:failed&since=1h"
           runbook: docs/runbook.md#turnkeeperdeliveryfailed
