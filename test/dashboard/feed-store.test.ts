@@ -35,15 +35,13 @@ describe.for(INITDB ? ["SQLite", "PostgreSQL"] : ["SQLite"])("the feed on %s", (
     const events = fc.sample(shapes, { seed: 1, numRuns: 90 }).map((shape, n) => event(Math.floor(n / 3), ...shape));
     await feed.append(events);
 
-    const filters = fc.record(
-      {
-        kinds: fc.subarray(KINDS, { minLength: 1 }),
-        session: fc.constantFrom(...SESSIONS),
-        turn: fc.constant("t1"),
-        since: fc.nat(30),
-      },
-      { requiredKeys: [] },
-    );
+    const maybe = <T>(value: fc.Arbitrary<T>) => fc.oneof(fc.constant(undefined), value);
+    const filters = fc.record({
+      kinds: maybe(fc.subarray(KINDS, { minLength: 1 })),
+      session: maybe(fc.constantFrom(...SESSIONS)),
+      turn: maybe(fc.constant("t1")),
+      since: maybe(fc.nat(30)),
+    });
     const pagesAgree = fc.asyncProperty(filters, fc.integer({ min: 4, max: 30 }), async (filter, limit) => {
       const { kinds = KINDS, session, turn, since = 0 } = filter;
       const wanted = events.flatMap((each, n) => {

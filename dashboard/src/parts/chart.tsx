@@ -74,12 +74,19 @@ function options(host: HTMLElement, readout: HTMLElement | null): uPlot.Options 
   };
   return {
     ...sizeOf(host),
-    padding: [2, 4, 0, 4],
+    padding: [2, 0, 0, 0],
     legend: { show: false },
     cursor: { y: false, points: { show: false }, drag: { x: false } },
     axes: [{ show: false }, { show: false }],
-    // One lone event should not fill the chart's height.
-    scales: { x: { time: false }, y: { range: (_plot, _min, max) => [0, Math.max(max, 2)] } },
+    scales: {
+      // A bar stands centred on its time, so the outer ones need half a bucket more.
+      x: {
+        time: false,
+        range: ({ data: [times] }, min, max) => padded(min, max, (max - min) / (times.length - 1) / 2),
+      },
+      // One lone event should not fill the chart's height.
+      y: { range: (_plot, _min, max) => [0, Math.max(max, 2)] },
+    },
     series: [
       {},
       ...TONES.toReversed().map((tone) => ({
@@ -91,6 +98,10 @@ function options(host: HTMLElement, readout: HTMLElement | null): uPlot.Options 
     ],
     hooks: { setCursor: [showValue] },
   };
+}
+
+function padded(min: number, max: number, room: number): uPlot.Range.MinMax {
+  return [min - room, max + room];
 }
 
 function sizeOf({ clientWidth, clientHeight }: HTMLElement): { width: number; height: number } {
