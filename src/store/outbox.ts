@@ -111,15 +111,27 @@ export class OutboxStore {
   }
 
   /** The attempt's number is its fence: a claim that has passed to another replica settles nothing. */
-  async settle({ id, attempt }: Parcel, settlement: Settlement): Promise<void> {
+  async settle({ id, attempt, turn }: Parcel, settlement: Settlement): Promise<void> {
+    const { db } = this.database;
     const change =
       settlement.outcome === "retrying" ? { due_at: this.#after(settlement.delayMs) } : { status: settlement.outcome };
-    await this.database.db
+    const settled = await db
       .updateTable("deliveries")
       .set({ ...change, last_error: settlement.error })
       .where("id", "=", id)
       .where("status", "=", "pending")
       .where("attempts", "=", attempt)
+      .returning(["seq", "due_at"])
+      .executeTakeFirst();
+    if (!settled || settlement.outcome !== "retrying") return;
+    // Those behind it cannot go sooner. Left due, every claim during an outage would read them all.
+    await db
+      .updateTable("deliveries")
+      .set({ due_at: settled.due_at })
+      .where("session", "=", turn.session)
+      .where("status", "=", "pending")
+      .where("seq", ">", settled.seq)
+      .where("due_at", "<", settled.due_at)
       .execute();
   }
 
