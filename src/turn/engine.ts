@@ -28,7 +28,7 @@ export interface Engine {
 }
 
 export function startEngine(options: EngineOptions): Engine {
-  const { config, env, store, policy, relay, emit } = options;
+  const { config, store, policy, relay, emit } = options;
   const tools = new GatewayTools(policy, store.endings);
   const binder = new Binder({
     config: config.binding,
@@ -44,6 +44,7 @@ export function startEngine(options: EngineOptions): Engine {
     return switchboard;
   };
   const sandbox = [...config.agents.values()].some((agent) => agent.sandbox !== "danger-full-access");
+  const { [config.delivery.webhook?.secretEnv ?? ""]: _webhookSecret, ...env } = options.env;
   const launch = config.telemetry.codexSpans ? spanExport(env, config.codex.home) : { env };
   const codex = new Supervisor({ ...config.codex, ...launch, sandbox, emit });
   codex.start(switchboardOf);
