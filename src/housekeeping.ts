@@ -1,4 +1,5 @@
 // The work that keeps a gateway's disk bounded when it is left for months.
+import { setImmediate as nextTurnOfLoop } from "node:timers/promises";
 import { Coalesced } from "./base/coalesce.ts";
 import type { Supervisor } from "./codex/supervisor.ts";
 import type { Config } from "./config/schema.ts";
@@ -25,6 +26,16 @@ export function startHousekeeping({ config, store, codex, replica, emit }: House
     const before = (days: number): number => Math.round(Date.now() - days * DAY_MS);
     const cutoffs = { events: before(eventsDays), audit: before(auditDays), turns: before(turnsDays) };
     await store.retention.prune(cutoffs, stopping.signal);
+    // Deleting a session takes its turns and audit rows too, so it waits until both have expired.
+    for (;;) {
+      const keys = await store.retention.transientSessions(Math.min(cutoffs.turns, cutoffs.audit));
+      if (keys.length === 0) return;
+      for (const key of keys) {
+        if (stopping.signal.aborted) return;
+        await store.sessions.delete(key);
+        await nextTurnOfLoop();
+      }
+    }
   };
 
   const deleteOrphanedThreads = async (): Promise<void> => {

@@ -15,6 +15,19 @@ const BATCH = 500;
 export class RetentionStore {
   constructor(private readonly database: Database) {}
 
+  /** Some of the sessions that were made for one request, and last used before the cutoff. */
+  async transientSessions(before: number): Promise<string[]> {
+    const rows = await this.database.db
+      .selectFrom("sessions")
+      .select("key")
+      // A literal, so that the partial index applies.
+      .where("transient", "=", sql.lit(1))
+      .where("updated_at", "<", before)
+      .limit(BATCH)
+      .execute();
+    return rows.map(({ key }) => key);
+  }
+
   /** Transcripts are never pruned, and neither is anything that still waits or still grants. */
   async prune({ events, audit, turns }: Cutoffs, signal: AbortSignal): Promise<void> {
     const expired: [table: string, condition: RawBuilder<unknown>][] = [

@@ -11,6 +11,8 @@ export interface NewTurn extends TurnRef {
   message: string;
   /** The conversation that `message` ends. What is new in it is stored with the turn, and what is not is left out. */
   chat?: Chat;
+  /** Lets retention remove the whole session. */
+  transient?: boolean;
   channel?: unknown;
   idempotencyKey?: string;
 }
@@ -49,6 +51,9 @@ export class TurnStore {
         }
       }
       await refuseIfFull(transaction, turn.session, limits);
+      if (turn.transient) {
+        await transaction.updateTable("sessions").set({ transient: 1 }).where("key", "=", turn.session).execute();
+      }
       const message = turn.chat ? await absorbChat(transaction, session, turn.chat) : turn.message;
       return transaction
         .insertInto("turns")

@@ -11,6 +11,8 @@ import { MAX_INPUT_CHARS, type TraceContext, type Turn, type TurnUpdate } from "
 
 export interface TurnRequest {
   session: string;
+  /** The session was made for this one request, and nobody will come to delete it. */
+  transient?: boolean;
   message: string;
   /** From a client that sends the whole conversation each time. `message` is then its prompts, joined. */
   chat?: Chat;

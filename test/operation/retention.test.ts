@@ -35,6 +35,21 @@ test("events, audit rows and finished turns go after their own retention, and tr
     .toEqual([["1"], ["1", "10"], ["1", "10", "40"], ["1", "10", "100", "40"]]);
 });
 
+test("a session made for one request goes once its turns and audit rows have, and a named one stays", async () => {
+  const { site, gateway } = await serveSite();
+  const complete = (headers = {}) =>
+    gateway.post("/v1/chat/completions", { messages: [{ role: "user", content: "Hi" }] }, { headers });
+  await complete();
+  await complete({ "x-session-key": "openai:named" });
+  await gateway.stop();
+  const store = new Sqlite(site.path(".turnkeeper/turnkeeper.db"));
+  store.exec("update sessions set updated_at = updated_at - 91 * 86400000").close();
+  expect(sessionsIn(site, "entries")).toHaveLength(2);
+
+  await site.serve();
+  await expect.poll(() => sessionsIn(site, "entries")).toEqual(["openai:named"]);
+});
+
 test("deleting a session deletes its rows and every Codex thread that it had, and no other's", async () => {
   const { site, gateway } = await serveSite({ script: toolsThenAnswer(shell("true")) });
   const rollouts = () =>

@@ -50,13 +50,17 @@ function withText({ role, content, name }: Message): ChatMessage[] {
 }
 
 /** Without a session header the request is a session of its own, which a repeat finds again by its key. */
-export function readSession(headers: Headers, operatorsHeader: string | undefined): string {
+export function readSession(
+  headers: Headers,
+  operatorsHeader: string | undefined,
+): { session: string; transient: boolean } {
   for (const name of operatorsHeader ? [operatorsHeader, ...SESSION_HEADERS] : SESSION_HEADERS) {
     const value = headers.get(name);
-    if (value) return decodeKey(name, value);
+    if (value) return { session: decodeKey(name, value), transient: false };
   }
   const idempotencyKey = headers.get("idempotency-key");
-  return `openai:${idempotencyKey ? hash("sha256", idempotencyKey).slice(0, 32) : randomUUID()}`;
+  const id = idempotencyKey ? hash("sha256", idempotencyKey).slice(0, 32) : randomUUID();
+  return { session: `openai:${id}`, transient: true };
 }
 
 // Node reads a header's bytes as Latin-1. Replacing bad bytes would make two keys one session.

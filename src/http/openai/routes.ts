@@ -76,7 +76,7 @@ export function openaiRoutes(api: Api, { gateway, streams }: Services): void {
     const session = readSession(c.req.raw.headers, config.openai.sessionHeader);
     const accept = async (): Promise<Turn> => {
       const message = joinPrompts(chat.prompts);
-      const turn = await intake.submit({ session, agent: model, message, chat, idempotencyKey, traceparent });
+      const turn = await intake.submit({ ...session, agent: model, message, chat, idempotencyKey, traceparent });
       // From here on the turn may have had effects, and OpenAI's clients repeat a 409 or a 5xx unless told not to.
       c.header("x-should-retry", "false");
       c.header("x-request-id", turn.id);
