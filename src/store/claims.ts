@@ -1,7 +1,7 @@
 import { type Expression, type ExpressionBuilder, type SelectQueryBuilder, type SqlBool, sql } from "kysely";
 import type { TurnRef } from "../turn/turn.ts";
 import type { Database, Queries } from "./database.ts";
-import { LeaseLostError, leaseHolds } from "./leases.ts";
+import { LeaseLostError, leaseHolds, RENEW_MS } from "./leases.ts";
 import type { Tables } from "./tables.ts";
 import { type TurnRow, toTurnRef } from "./turn-rows.ts";
 
@@ -43,9 +43,7 @@ export class ClaimStore {
     if (onlySession !== undefined) next = next.where("turns.session", "=", onlySession);
     if (shared) {
       next = next
-        .where((eb) =>
-          eb.not(lastResort ? eb.exists(this.#otherOffers(eb, replica)) : this.#isBetterPlaced(eb, replica)),
-        )
+        .where((eb) => eb.not(lastResort ? this.#anotherMayRun(eb, replica) : this.#isBetterPlaced(eb, replica)))
         .forUpdate()
         .skipLocked();
     }
@@ -102,11 +100,17 @@ export class ClaimStore {
     const load = sql<number>`(select count(*) from turns busy where busy.status = 'running' and busy.fence = leases.fence)`;
     const holder = sql<string>`(select replica from sessions where sessions.key = turns.session)`;
     return eb.exists(
-      this.#otherOffers(eb, replica).where("leases.replica", "=", holder).where("leases.capacity", ">", load),
+      this.#others(eb, replica).where("leases.replica", "=", holder).where("leases.capacity", ">", load),
     );
   }
 
-  #otherOffers(
+  /** An offer is as old as its last renewal, so a new turn also waits to hear from a replica that offered nothing. */
+  #anotherMayRun(eb: ExpressionBuilder<Tables, "turns">, replica: string): Expression<SqlBool> {
+    const isNew = sql<boolean>`turns.created_at > ${this.database.now} - ${sql.lit(2 * RENEW_MS)}`;
+    return eb.exists(this.#others(eb, replica).where((other) => other("leases.capacity", ">", 0).or(isNew)));
+  }
+
+  #others(
     eb: ExpressionBuilder<Tables, "turns">,
     replica: string,
   ): SelectQueryBuilder<Tables, "turns" | "leases", object> {
@@ -114,8 +118,7 @@ export class ClaimStore {
       .selectFrom("leases")
       .select("leases.fence")
       .where("leases.replica", "!=", replica)
-      .where("leases.expires_at", ">", this.database.now)
-      .where("leases.capacity", ">", 0);
+      .where("leases.expires_at", ">", this.database.now);
   }
 }
 

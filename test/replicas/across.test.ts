@@ -87,6 +87,11 @@ describe.skipIf(!INITDB)("replicas act as one gateway", () => {
     },
   );
 
+  test("a replica leaves the stand-ins for absent memory files, which another's sandbox may be using", async () => {
+    await sessionOn(a);
+    expect(cluster.site.has("workspace/MEMORY.md")).toBe(true);
+  });
+
   test("an abort stops the turn on the replica that runs it", async () => {
     const turn = await cluster.holdOn(b);
     expect(await a.abort(turn)).toMatchObject({ terminalReason: "aborted" });

@@ -71,11 +71,16 @@ describe.skipIf(!INITDB)("PostgreSQL", () => {
 
   test("a replica that cannot run turns takes one only if no other can", async () => {
     const { a, b, c } = await replicas();
-    await a.enqueue("s");
+    await a.enqueue("old");
+    await a.database.db.updateTable("turns").set({ created_at: 0 }).execute();
     await b.store.leases.renew(b.fence, 0);
     expect(await a.claim({ lastResort: true })).toEqual([]);
     await c.leaveLease(0);
-    expect(await a.claim({ lastResort: true })).toHaveLength(1);
+    await a.enqueue("new");
+    // The Codex of `b` may have come up since its last renewal.
+    expect(await a.claim({ lastResort: true })).toMatchObject([{ turn: { session: "old" } }]);
+    await b.leaveLease(0);
+    expect(await a.claim({ lastResort: true })).toMatchObject([{ turn: { session: "new" } }]);
   });
 
   test("a replica's live lease is not revoked by its twin, and a silent one is", async () => {
