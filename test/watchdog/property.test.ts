@@ -66,7 +66,7 @@ test.for(RECORDED)("the recorded turn %s ends once, whatever becomes of its noti
 });
 
 test("on real Codex the lane is freed and each reply stored once, whatever becomes of the notifications", async () => {
-  const watchdog = { settleMs: 200, assistantIdleMs: 500, progressIdleMs: 3000, terminalIdleMs: 5000 };
+  const watchdog = { settleMs: 200, assistantIdleMs: 500, progressIdleMs: 8000, terminalIdleMs: 10_000 };
   const { site, proxy } = await proxiedSite([], { config: { agents, watchdog } });
   const gateway = await site.serve();
   const methods = [

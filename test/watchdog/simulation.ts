@@ -20,6 +20,7 @@ export class Simulation {
   readonly findings: Finding[] = [];
   readonly updates: TurnUpdate[] = [];
   readonly live: LiveTurn;
+  readonly timing = { ...DEFAULTS };
   interrupts = 0;
   /** What Codex answers when it is asked about the turn. */
   account: () => TurnReport | undefined = () => ({ status: "running", answers: [], receipts: [] });
@@ -30,7 +31,7 @@ export class Simulation {
     this.live = new LiveTurn({
       turn: { id: input.clientId, session: "s", agent: "main", trace: TRACE },
       input,
-      timing: DEFAULTS,
+      timing: this.timing,
       codex: {
         caughtUp: async () => {},
         read: async () => this.account(),

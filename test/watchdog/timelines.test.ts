@@ -27,6 +27,7 @@ const tokens = { inputTokens: 1, outputTokens: 1 };
 const requests = new WeakMap<Simulation, () => void>();
 
 const PHRASES: [RegExp, (sim: Simulation, ...words: string[]) => unknown][] = [
+  [/^set (\w+) to (\d+)$/, (sim, key, ms) => Object.assign(sim.timing, { [key]: Number(ms) })],
   [/^turn starts$/, (sim) => sim.notify("turn/started", { turn: turn("running") })],
   [/^receipt$/, (sim) => item(sim, "completed", { type: "userMessage", clientId: "input" })],
   [/^turn is (\w+)$/, (sim, status) => sim.notify("turn/completed", { turn: turn(status) })],
@@ -52,6 +53,7 @@ const PHRASES: [RegExp, (sim: Simulation, ...words: string[]) => unknown][] = [
   [/^retry notice$/, (sim) => sim.notify("error", { willRetry: true })],
   [/^notification (\S+)$/, (sim, method) => sim.notify(method, {})],
   [/^pulse request$/, (sim) => sim.log({ "event.name": "codex.api_request" })],
+  [/^pulse refused$/, (sim) => sim.log({ "event.name": "codex.api_request", "error.message": "http 429" })],
   [/^pulse unnamed$/, (sim) => beat(sim, "message")],
   [/^pulse broken$/, (sim) => beat(sim, "response.completed", { "error.message": "idle timeout waiting for SSE" })],
   [/^pulse (\S+)$/, (sim, kind) => beat(sim, `response.${kind}`)],
