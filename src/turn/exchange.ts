@@ -86,7 +86,7 @@ async function follow(context: Exchange, codexTurnId: string, connect: (live: Li
     onEnding: ({ reason }) => relays.endTurn(relay, isSuccess(reason)),
   });
   // A subagent's callbacks are booked to this turn, but are not its work.
-  relay.owner.onCallback = (from: string = codexTurnId) => (from === codexTurnId ? live.openRequest() : ignore);
+  relay.owner.onCallback = (from) => (from === codexTurnId ? live.openRequest() : ignore);
   const forgetStop = onAbort(stop, () => live.end(stop.reason));
   connect(live);
   const forgetExit = onAbort(server.exit, () => live.codexExited(messageOf(server.exit.reason)));
