@@ -1,10 +1,12 @@
 import { existsSync } from "node:fs";
+import { dirname } from "node:path";
 import { isInside } from "../base/paths.ts";
 import type { ThreadSpec } from "../codex/thread-config.ts";
 import type { Agent, Config } from "../config/schema.ts";
 import { protectedPaths } from "../policy/memory-guardian/protected-paths.ts";
 import { changedPaths, snapshotMemory } from "../policy/memory-guardian/snapshot.ts";
 import { Disk } from "../policy/paths/disk.ts";
+import { PathPattern } from "../policy/paths/pattern.ts";
 import type { PolicySet } from "../policy/policy-set.ts";
 
 export interface Confinement extends Pick<ThreadSpec, "hiddenPaths" | "readOnlyPaths"> {
@@ -28,14 +30,19 @@ export async function confine(agent: Agent, config: Config, policy: PolicySet): 
   const real = (path: string): string => disk.follow("/", path);
   const workspace = real(agent.workspace);
   const memory = agent.sandbox === "workspace-write" ? await protectedPaths(guardian, workspace) : [];
-  const hasLinks = memory.some((path) => real(path) !== path);
+  // A mount cannot hold a link, the folder above it, a glob's future matches, or a command that was let out.
+  const hasGaps =
+    memory.some((path) => real(path) !== path || dirname(path) !== workspace) ||
+    guardian.paths.some((text) => !new PathPattern(text).whole) ||
+    agent.escalation === "ask";
+  const watched = hasGaps && guardian.action === "deny";
   // The config can hold a database's password.
   const hiddenPaths = outermost([config.dataDir, config.codex.home, ...(config.file ? [config.file] : [])].map(real));
   // Plugins lie outside the workspace, but the sandbox lets the shell write to the temp folder too.
   const readOnlyPaths = outermost([...memory, ...policy.pluginFiles].map(real)).filter(
     (path) => (isInside(workspace, path) || existsSync(path)) && !hiddenPaths.some((hidden) => isInside(hidden, path)),
   );
-  return { hiddenPaths, readOnlyPaths, memoryChanges: hasLinks ? await watchMemory() : async () => [] };
+  return { hiddenPaths, readOnlyPaths, memoryChanges: watched ? await watchMemory() : async () => [] };
 }
 
 function outermost(paths: string[]): string[] {

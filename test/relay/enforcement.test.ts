@@ -82,6 +82,14 @@ test("a code-mode model's subagent tools have the same names", async () => {
   expect(await toolNames("names")).toEqual(["spawn_agent", "wait_agent"]);
 });
 
+test("a subagent that a later turn sets to work again is booked to that turn", async () => {
+  const steps = [callTool("followup_task", { target: "child", message: "More." }, "collaboration")];
+  const childSteps = [shell("touch denied")];
+  site.script = ({ fromSubagent }) => [(fromSubagent ? childSteps : steps).shift() ?? say("Done.")];
+  const { id } = await gateway.turn("names", "Again", { agent: "code" });
+  await expect.poll(() => gateway.list(`/v1/audit?turn=${id}&action=deny`)).toMatchObject([{ rule: "no-touch" }]);
+});
+
 test("a script that calls a tool during the next turn is decided under its own turn, and raises no alarm", async () => {
   const wait = "until [ -e next-turn ]; do sleep 0.1; done";
   const script = `// @exec: {"yield_time_ms": 500}\nawait tools.exec_command({ cmd: "${wait}", yield_time_ms: 30000 }); await tools.exec_command({ cmd: "echo > scripted" });`;

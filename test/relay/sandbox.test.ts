@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { shell } from "../../src/demo/steps.ts";
 import type { RunningGateway } from "../support/gateway.ts";
-import { Site, toolsThenAnswer } from "../support/site.ts";
+import { Site, serveSite, toolsThenAnswer } from "../support/site.ts";
 
 let site: Site;
 let gateway: RunningGateway;
@@ -92,6 +92,18 @@ test("a memory file that is a link keeps its target, and the removal of the link
   expect(turn.memoryChanges).toEqual([]);
   expect((await run("linked", node('fs.unlinkSync("AGENTS.md")'))).turn.memoryChanges).toEqual(["AGENTS.md"]);
   expect(site.read("linked/CLAUDE.md")).toBe("kept");
+});
+
+test.for([
+  ["docs/RULES.md", 'fs.renameSync("docs", "moved")', "docs/RULES.md"],
+  ["*.rules", 'fs.writeFileSync("new.rules", "new")', "new.rules"],
+] as const)("what the sandbox cannot hold of %s is reported", async ([path, script, changed]) => {
+  const { gateway } = await serveSite({
+    config: { policy: { memoryGuardian: { paths: [path] } } },
+    files: { "workspace/docs/RULES.md": "kept" },
+    script: toolsThenAnswer(node(script)),
+  });
+  expect((await gateway.turn("s", "Go")).memoryChanges).toEqual([changed]);
 });
 
 test("a read-only agent writes nothing, and still cannot read dataDir", async () => {

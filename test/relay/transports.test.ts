@@ -129,10 +129,10 @@ describe.for(TRANSPORTS)("over %s", (transport) => {
 
   test("a call that Codex gives up on no longer waits for a person", async () => {
     const held = deferred();
-    site.script = ({ fromSubagent, toolOutputs: [spawned, closed] }) => {
+    let rounds = 0;
+    site.script = ({ fromSubagent, toolOutputs: [spawned = ""] }) => {
       if (fromSubagent) return [shell("mkdir never")];
-      if (spawned === undefined) return [spawnAgent("Help.")];
-      if (closed !== undefined) return [hang()];
+      if (++rounds !== 2) return [rounds === 1 ? spawnAgent("Help.") : hang()];
       return [
         waitFor(held.promise),
         callTool("close_agent", { target: JSON.parse(spawned).agent_id }, "multi_agent_v1"),
