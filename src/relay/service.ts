@@ -30,7 +30,7 @@ const MARGIN_SEC = 5;
 
 export async function startRelay(config: Config, policy: LivePolicy, store: Store, emit: Emit): Promise<RelayService> {
   const { transport, hookTimeoutSec, ttlMs, subagentMaxMs } = config.relay;
-  const placeholders = new Placeholders();
+  const placeholders = new Placeholders(config.database !== undefined);
   const occupy = ({ turn, workspace }: RelayOwner): (() => void) =>
     config.agents.get(turn.agent)?.sandbox === "workspace-write"
       ? placeholders.hold(policy.current.settings.memoryGuardian, workspace)

@@ -167,13 +167,15 @@ test("a subagent's late call is counted; its undecided tool stops it, and leaves
     return toolOutputs.length === 0 ? [spawnAgent("Help.")] : [say("Done.")];
   };
   const before = await unenforced();
+  const late = () => gateway.metric("turnkeeper_relay_late_callbacks_total", { window: "subagent" });
+  const lateBefore = await late();
   const turn = await gateway.turn("orphan", "Go");
   await expect.poll(() => relaysOf(gateway, "orphan")).toMatchObject([{ state: "subagent" }]);
   setRules(site, [{ match: method("item/started"), replace: ['"id":"call_', '"id":"other_'] }]);
   parentEnded.resolve();
   await expect.poll(() => relaysOf(gateway, "orphan")).toMatchObject([{ state: "grace" }]);
   expect(await unenforced()).toBe(before + 1);
-  expect(await gateway.metric("turnkeeper_relay_late_callbacks_total", { window: "subagent" })).toBe(1);
+  expect(await late()).toBe(lateBefore + 1);
   expect(await gateway.ended(turn)).toMatchObject({ terminalReason: "completed" });
 });
 

@@ -176,8 +176,10 @@ describe.for(TRANSPORTS)("over %s", (transport) => {
     site.script = () => [hang()];
     const next = await gateway.submit("failed", "Again");
     await eventually(async () => (await relaysOf(gateway, "failed")).length === 1);
+    const notFound = () => gateway.metric("turnkeeper_relay_not_found_total", { cause: "unsuccessful_turn" });
+    const before = await notFound();
     expect((await call("echo hi")).stdout).toMatch(/"deny".*native hook relay not found/);
-    expect(await gateway.metric("turnkeeper_relay_not_found_total", { cause: "unsuccessful_turn" })).toBe(1);
+    expect(await notFound()).toBe(before + 1);
     await gateway.abort(next);
     expect(await relaysOf(gateway, "failed")).toEqual([]);
   });

@@ -16,6 +16,9 @@ interface Use {
 export class Placeholders {
   readonly #uses = new Map<string, Use>();
 
+  /** Where replicas share a workspace, none knows when the others have done with it, so placeholders stay. */
+  constructor(private readonly permanent = false) {}
+
   /** Makes each absent protected path exist, empty, until every holder has called the function that it was given. */
   hold(config: MemoryGuardianConfig, workspace: string): () => void {
     const disk = new Disk();
@@ -31,6 +34,7 @@ export class Placeholders {
     return () => {
       if (--use.holders > 0) return;
       this.#uses.delete(root);
+      if (this.permanent) return;
       for (const path of use.created.toReversed()) attempt(() => removeIfEmpty(path));
     };
   }

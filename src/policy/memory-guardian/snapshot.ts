@@ -19,7 +19,10 @@ export async function snapshotMemory(config: MemoryGuardianConfig, workspace: st
     const paths = pattern.whole ? [pattern.baseIn(workspace)] : [];
     for (const file of await findMemoryFiles(pattern, workspace)) paths.push(file.path);
     for (const path of paths) {
-      const [target, content] = await Promise.all([readlink(path).catch(nothing), fingerprint(path).catch(nothing)]);
+      const [target, content] = await Promise.all([
+        readlink(path).catch(nothing),
+        fingerprint(path, path === pattern.baseIn(workspace)).catch(nothing),
+      ]);
       if (target || content) snapshot.set(relative(workspace, path), `${content} ${target}`);
     }
   }
@@ -32,10 +35,10 @@ export function changedPaths(before: MemorySnapshot, after: MemorySnapshot): str
   return [...paths].filter((path: string): boolean => before.get(path) !== after.get(path)).sort();
 }
 
-async function fingerprint(path: string): Promise<string> {
+/** Placeholders come and go with the turns, so one counts as absent. */
+async function fingerprint(path: string, mayBePlaceholder: boolean): Promise<string> {
   const stats = await stat(path);
-  // An empty file counts as absent: it may be another turn's placeholder.
-  if (stats.isDirectory() || (stats.isFile() && stats.size === 0)) return "";
+  if (stats.isDirectory() || (mayBePlaceholder && stats.isFile() && stats.size === 0)) return "";
   // Reading a named pipe would never end.
   if (!stats.isFile() || stats.size > MAX_HASHED_BYTES) return `${stats.size}:${stats.ctimeMs}`;
   const content = await readFile(path);
