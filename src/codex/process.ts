@@ -67,6 +67,11 @@ export class CodexProcess {
     if (this.#diagnostics.push(diagnostic.slice(0, MAX_DIAGNOSTIC_CHARS)) > KEPT_DIAGNOSTICS) this.#diagnostics.shift();
   }
 
+  /** What Codex said while it started does not explain a later exit. */
+  forgetNotes(): void {
+    this.#diagnostics.length = 0;
+  }
+
   /** Waits until what Codex has already written has been read. A blocked event loop runs timers before pipes. */
   async caughtUp(): Promise<void> {
     for (let quietRounds = 0, round = 0; quietRounds < 2 && round < 100; round++) {

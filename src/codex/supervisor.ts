@@ -77,6 +77,7 @@ export class Supervisor {
       const server = new AppServer(this.options, listen);
       this.#server = server;
       const version = await handshake(server, { home, sandbox, apiKey: env.OPENAI_API_KEY });
+      server.process.forgetNotes();
       this.#problem = undefined;
       this.#attempt.resolve(server);
       emit({ type: "codex.ready", version });
