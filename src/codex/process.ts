@@ -37,9 +37,7 @@ export class CodexProcess {
 
   constructor(launch: Launch, listener: ProcessListener) {
     const [program = "", ...args] = launch.command ?? bundledCommand(launch);
-    const inherited = Object.entries(launch.env).filter(([name]) => !GATEWAY_SECRET.test(name));
-    const env = { ...Object.fromEntries(inherited), ...PULSE_ENV, CODEX_HOME: launch.home };
-    this.#child = spawn(program, args, { env, detached: true });
+    this.#child = spawn(program, args, { env: environmentOf(launch), detached: true });
     this.#child.stdin.on("error", ignore);
     onLines(this.#child.stdout, (line) => {
       this.#linesRead++;
@@ -111,6 +109,13 @@ export class CodexProcess {
       // The group is already empty.
     }
   }
+}
+
+function environmentOf({ env, home }: Launch): NodeJS.ProcessEnv {
+  const inherited = Object.entries(env).filter(([name]) => !GATEWAY_SECRET.test(name));
+  // Else Codex would send its hooks, and their credential, to an HTTP proxy.
+  const direct = [env.NO_PROXY ?? env.no_proxy, "127.0.0.1"].filter(Boolean).join(",");
+  return { ...Object.fromEntries(inherited), ...PULSE_ENV, CODEX_HOME: home, NO_PROXY: direct, no_proxy: direct };
 }
 
 function bundledCommand({ env, flags = [] }: Launch): string[] {
