@@ -1,7 +1,6 @@
 // A call is one `execute_tool` span, from its first decision to its end, though several events tell of it.
 // Only that span waits here. Its children leave at once, so a crash in the middle of a tool keeps the decision.
 import type { GatewayEvent } from "../events.ts";
-import type { TurnRef } from "../turn/turn.ts";
 import { type Attributes, clip, type Span, step } from "./span.ts";
 
 type Call = Pick<GatewayEvent<"tool.finished">, "turn" | "toolCallId" | "toolName">;
@@ -9,15 +8,16 @@ type Call = Pick<GatewayEvent<"tool.finished">, "turn" | "toolCallId" | "toolNam
 interface OpenCall extends Call {
   span: Span;
   command?: unknown;
-  late?: boolean;
+  /** The open calls of the relay that it came under. */
+  heldBy?: Set<OpenCall>;
 }
 
 /** `unreported`: Codex told of no end. It does not for some tools, or for a command left in the background. */
 type Outcome = "completed" | "failed" | "denied" | "unreported";
 
 export class ToolSpans {
-  /** By session, which is how a relay's removal finds them. */
-  readonly #open = new Map<string, Set<OpenCall>>();
+  /** By session, then by the id of each turn that has a relay. No call is kept for longer than that relay. */
+  readonly #open = new Map<string, Map<string, Set<OpenCall>>>();
 
   constructor(private readonly content: boolean) {}
 
@@ -43,18 +43,25 @@ export class ToolSpans {
         const cause = { "turnkeeper.ledger.cause": event.cause, "error.type": "unenforced" };
         return [step("ledger.violation", event, now, { ...identity(event), ...cause })];
       }
-      case "relay.unregistered":
-        // A late call may have come under a later turn's relay, its own having gone.
-        return this.#callsOf(event.turn)
-          .filter(({ turn, late }) => late || turn.id === event.turn.id)
-          .map((call) => this.#end(call, "unreported"));
+      case "relay.registered": {
+        const { session, id } = event.turn;
+        this.#open.set(session, (this.#open.get(session) ?? new Map()).set(id, new Set()));
+        return [];
+      }
+      case "relay.unregistered": {
+        const { session, id } = event.turn;
+        const relays = this.#open.get(session);
+        const calls = [...(relays?.get(id) ?? [])];
+        if (relays?.delete(id) && relays.size === 0) this.#open.delete(session);
+        return calls.map((call) => this.#end(call, "unreported"));
+      }
       default:
         return [];
     }
   }
 
   close(): Span[] {
-    return [...this.#open.values()].flatMap((calls) => [...calls]).map((call) => this.#end(call, "unreported"));
+    return [...this.#open.keys()].flatMap((key) => this.#callsOf(key)).map((call) => this.#end(call, "unreported"));
   }
 
   #decided(event: GatewayEvent<"tool.decided">, now: number): Span[] {
@@ -71,34 +78,38 @@ export class ToolSpans {
       const verdict = { "turnkeeper.policy.action": action, "turnkeeper.policy.rule": rule ?? undefined };
       return under(decision, step(`policy.judge ${policy}`, { turn, durationMs }, startedAt + durationMs, verdict));
     });
-    return [...(action === "deny" ? [this.#end(call, "denied")] : []), decision, ...verdicts];
+    if (action === "deny") return [this.#end(call, "denied"), decision, ...verdicts];
+    // The relay can go while the audit row is being stored.
+    return [...(call.heldBy ? [] : [this.#end(call, "unreported")]), decision, ...verdicts];
   }
 
   #begin(event: GatewayEvent<"tool.decided">, now: number): OpenCall {
     const { turn, toolCallId, toolName, params, late } = event;
     const attributes = { "gen_ai.operation.name": "execute_tool", ...identity(event) };
     const span = step(`execute_tool ${toolName}`, event, now, attributes);
-    const call = { turn, toolCallId, toolName, span, late, command: params.command };
-    this.#open.set(turn.session, (this.#open.get(turn.session) ?? new Set()).add(call));
+    const relays = this.#open.get(turn.session);
+    // A late call may come under a later turn's relay, its own having gone.
+    const heldBy = relays?.get(turn.id) ?? (late ? [...(relays?.values() ?? [])].at(-1) : undefined);
+    const call = { turn, toolCallId, toolName, span, heldBy, command: params.command };
+    heldBy?.add(call);
     return call;
   }
 
   /** Codex gives a request to leave the sandbox no call id, so that is matched by its command. */
   #find({ turn, toolCallId, toolName }: Call, command?: unknown): OpenCall | undefined {
-    return this.#callsOf(turn).findLast(
+    return this.#callsOf(turn.session).findLast(
       (call) =>
         call.turn.id === turn.id &&
         (toolCallId ? call.toolCallId === toolCallId : call.toolName === toolName && call.command === command),
     );
   }
 
-  #callsOf({ session }: TurnRef): OpenCall[] {
-    return [...(this.#open.get(session) ?? [])];
+  #callsOf(session: string): OpenCall[] {
+    return [...(this.#open.get(session)?.values() ?? [])].flatMap((calls) => [...calls]);
   }
 
   #end(call: OpenCall, outcome: Outcome): Span {
-    const calls = this.#open.get(call.turn.session);
-    if (calls?.delete(call) && calls.size === 0) this.#open.delete(call.turn.session);
+    call.heldBy?.delete(call);
     const error = outcome === "failed" ? "tool_failed" : outcome === "denied" ? "denied" : undefined;
     Object.assign(call.span.attributes, { "turnkeeper.tool.outcome": outcome, "error.type": error });
     return call.span;

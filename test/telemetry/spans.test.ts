@@ -8,8 +8,12 @@ const allowed = (changes = {}) => event("tool.decided", { durationMs: 0, ...chan
 const finished = (changes = {}) => event("tool.finished", { failed: false, ...changes });
 const nextTurn = { ...TURN, id: "turn-2" };
 
-/** Plays one event a second, and describes each execute_tool span. */
+const registered = (turn) => event("relay.registered", { turn });
+const unregistered = (turn = TURN) => event("relay.unregistered", { turn });
+
+/** Registers the first turn's relay, plays one event a second, and describes each execute_tool span. */
 function calls(events, spans = new Spans(false)) {
+  spans.of(registered(TURN), 0);
   return events
     .flatMap((each, second) => spans.of(each, second * 1000))
     .filter(({ name }) => name.startsWith("execute_tool"))
@@ -33,16 +37,27 @@ test.for([
     ["call-1 denied 0-2"],
   ],
   ["outlives its turn", [allowed(), event("turn.ended"), finished()], ["call-1 completed 0-2"]],
-  ["with no reported end leaves with its relay", [allowed(), event("relay.unregistered")], ["call-1 unreported 0-0"]],
+  ["with no reported end leaves with its relay", [allowed(), unregistered()], ["call-1 unreported 0-0"]],
+  ["that is recorded just after its relay went leaves at once", [unregistered(), allowed()], ["call-1 unreported 1-1"]],
   [
     "is not ended by the relay of the turn before",
-    [allowed({ turn: nextTurn }), event("relay.unregistered"), finished({ turn: nextTurn })],
-    ["call-1 completed 0-2"],
+    [registered(nextTurn), allowed({ turn: nextTurn }), unregistered(), finished({ turn: nextTurn })],
+    ["call-1 completed 1-3"],
   ],
   [
-    "that came late leaves with the later turn's relay",
-    [allowed({ late: true }), event("relay.unregistered", { turn: nextTurn })],
-    ["call-1 unreported 0-0"],
+    "of a subagent is not ended by the relay of another turn",
+    [allowed({ late: true }), registered(nextTurn), unregistered(nextTurn), finished()],
+    ["call-1 completed 0-3"],
+  ],
+  [
+    "that came under a later turn's relay lasts as long as that",
+    [registered(nextTurn), unregistered(), allowed({ late: true }), finished()],
+    ["call-1 completed 2-3"],
+  ],
+  [
+    "that came under a later turn's relay leaves with it",
+    [registered(nextTurn), unregistered(), allowed({ late: true }), unregistered(nextTurn)],
+    ["call-1 unreported 2-2"],
   ],
 ])("a call %s", ([, events, expected]) => {
   expect(calls(events)).toEqual(expected);
