@@ -288,6 +288,27 @@ tests:
               dashboard: https://gateway.example/
               runbook: docs/runbook.md#turnkeeperdown
 
+  - name: TurnkeeperDown fires when discovery loses a job's last target, not when it replaces one
+    interval: 1m
+    external_labels: *site
+    input_series:
+      - series: up{job="turnkeeper", instance="a"}
+        values: 1x30
+      - series: up{job="turnkeeper-replicas", instance="b"}
+        values: 1x4 stale
+      - series: up{job="turnkeeper-replicas", instance="c"}
+        values: _x6 1x9 stale
+    alert_rule_test:
+      - { eval_time: 10m, alertname: TurnkeeperDown, exp_alerts: [] }
+      - eval_time: 20m
+        alertname: TurnkeeperDown
+        exp_alerts:
+          - exp_labels: { job: turnkeeper-replicas, severity: critical }
+            exp_annotations:
+              summary: Prometheus cannot scrape any gateway.
+              dashboard: https://gateway.example/
+              runbook: docs/runbook.md#turnkeeperdown
+
   - name: TurnkeeperNotReady fires when it lasts, not on a drain
     interval: 1m
     external_labels: *site

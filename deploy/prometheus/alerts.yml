@@ -95,8 +95,12 @@ groups:
 
   - name: turnkeeper-health
     rules:
+      # A stopped container leaves service discovery, and then has no `up` that could be 0: hence the last line.
       - alert: TurnkeeperDown
-        expr: up{job=~"turnkeeper.*"} == 0 or absent(up{job="turnkeeper"})
+        expr: |
+          up{job=~"turnkeeper.*"} == 0
+          or absent(up{job="turnkeeper"})
+          or (group by (job) (last_over_time(up{job=~"turnkeeper.*"}[6h])) unless on (job) up)
         for: 2m
         labels: { severity: critical }
         annotations:
