@@ -135,6 +135,22 @@ describe.skipIf(!CHROMIUM)("the dashboard", () => {
     expect(proxy.resumedFrom).toEqual([undefined, expect.stringMatching(/^\d+$/)]);
   });
 
+  test("a tab that was hidden catches up without having all that it missed streamed to it", async () => {
+    const { gateway } = shared;
+    const proxy = await subPathProxy(gateway.url);
+    const page = await browse(`${proxy.url}#/events?session=hidden&kind=turn.ended&token=${TOKEN}`);
+    const setHidden = (hidden: boolean) =>
+      page.evaluate(`Object.defineProperty(document, "hidden", { value: ${hidden}, configurable: true });
+        document.dispatchEvent(new Event("visibilitychange"))`);
+    await textOf(page.getByRole("status")).toBe("Live");
+
+    await setHidden(true);
+    await gateway.turn("hidden", "Meanwhile");
+    await setHidden(false);
+    await textOf(panel(page, "Events")).toContain("Completed");
+    await expect.poll(() => proxy.resumedFrom).toEqual([undefined, undefined]);
+  });
+
   test("the keyboard reaches a turn, and the filters stand in the address", async () => {
     const { gateway } = shared;
     const turn = await gateway.turn("keys & more", "Hello");

@@ -31,6 +31,8 @@ export class Feed {
     const follow = (): void => {
       current?.abort();
       current = new AbortController();
+      // A tab can be hidden for days. Its pages read the store again, so a replay would only load the gateway.
+      this.#lastId = undefined;
       if (!document.hidden) void this.#keepFollowing(current.signal);
     };
     follow();
