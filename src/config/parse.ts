@@ -1,4 +1,4 @@
-import { type Document, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument } from "yaml";
+import { type Document, isMap, isNode, isScalar, isSeq, LineCounter, parseDocument, visit } from "yaml";
 import { z } from "zod";
 import { messageOf, SetupError } from "../base/errors.ts";
 import { type ConfigFile, configSchema } from "./schema.ts";
@@ -14,8 +14,16 @@ export function parseConfig(source: string, file: string): ConfigFile {
   const document = parseDocument(source, { lineCounter, prettyErrors: false, merge: true });
   const at = (offset: number): string => `${file}:${Math.max(1, lineCounter.linePos(offset).line)}`;
 
-  const [syntaxError] = document.errors;
+  // A warning is a tag such as `!include`, which would be dropped and leave its argument as the value.
+  const [syntaxError] = [...document.errors, ...document.warnings];
   if (syntaxError) throw new SetupError(`${at(syntaxError.pos[0])}: ${syntaxError.message}`);
+  visit(document, {
+    Alias(_key, alias): void {
+      if (alias.resolve(document)) return;
+      const mistake = `*${alias.source} is read as an alias, and has no anchor. If it is text, put it in quotes.`;
+      throw new SetupError(`${at(alias.range?.[0] ?? 0)}: ${mistake}`);
+    },
+  });
 
   const result = configSchema.safeParse(dataOf(document, file));
   if (result.success) return result.data;

@@ -22,7 +22,8 @@ test.for([
   ["dataDir: a\ndataDir: b", "t.yaml:2: Map keys must be unique"],
   ["listen:\n\tport: 1", "t.yaml:2: Tabs are not allowed"],
   ["- a", "t.yaml:1: top level: Invalid input"],
-  ["dataDir: *nowhere", "t.yaml: Unresolved alias"],
+  ["policy:\n  memoryGuardian:\n    paths: [*.md]", "t.yaml:3: *.md is read as an alias"],
+  ["agents:\n  main:\n    instructions: !include prompt.md", "t.yaml:3: Unresolved tag: !include"],
 ])("%j is refused with its key and line", ([source = "", message]) => {
   expect(() => read(source)).toThrow(message);
 });
@@ -64,4 +65,9 @@ describe("a file as people save it", () => {
     const clean = "listen:\n  port: 1\nagents:\n  main:\n    instructions: |\n      Be brief.\n      Be kind.\n";
     expect(read(`\ufeff${clean.replaceAll("\n", "\r\n")}`)).toEqual(read(clean));
   });
+});
+
+test("agents can share their settings through an anchor", () => {
+  const { agents } = read("agents:\n  a: &shared { network: true }\n  b: { <<: *shared, model: m }");
+  expect(agents.get("b")).toMatchObject({ network: true, model: "m" });
 });
