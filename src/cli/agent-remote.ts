@@ -12,6 +12,8 @@ interface Request {
 }
 
 const MAX_POLL_MS = 500;
+// A turn is stored, and so outlasts a restart of its gateway.
+const OUTAGE_MS = 30_000;
 
 /** Runs a turn through a gateway. It polls, because no HTTP client waits as long as a turn may take. */
 export async function runRemotely(config: Config, request: Request, interrupt: AbortSignal): Promise<Turn> {
@@ -24,23 +26,28 @@ export async function runRemotely(config: Config, request: Request, interrupt: A
 
   const call = async (method: string, path: string, body?: object): Promise<Turn> => {
     const headers = { authorization: `Bearer ${token}`, prefer: "respond-async", traceparent: env.TRACEPARENT ?? "" };
-    let answer: Turn & { error?: { message: string } };
-    try {
-      answer = (await (
-        await fetch(url + path, { method, headers, body: JSON.stringify(body) })
-      ).json()) as typeof answer;
-    } catch (error) {
-      throw new SetupError(`No gateway answers at ${url} (${messageOf((error as Error).cause ?? error)}). ${hint}`);
-    }
-    if (answer.error) throw new SetupError(answer.error.message);
-    return answer;
+    const answer = (await fetch(url + path, { method, headers, body: JSON.stringify(body) })
+      .then((response) => response.json())
+      .catch((error) => {
+        throw new SetupError(`No gateway answers at ${url} (${messageOf(error.cause ?? error)}). ${hint}`);
+      })) as (Turn & { error?: { message?: string } }) | null;
+    if (answer?.id) return answer;
+    throw new SetupError(answer?.error?.message ?? `What answers at ${url} is not a Turnkeeper gateway.`);
   };
 
   const { session, message, agent } = request;
   let turn = await call("POST", `/v1/sessions/${encodeURIComponent(session)}/turns`, { message, agent });
+  const path = `/v1/turns/${turn.id}`;
+  let heardAt = performance.now();
   for (let wait = 20; turn.status !== "ended"; wait = Math.min(wait * 1.5, MAX_POLL_MS)) {
     await sleep(wait);
-    turn = await (interrupt.aborted ? call("POST", `/v1/turns/${turn.id}/abort`) : call("GET", `/v1/turns/${turn.id}`));
+    try {
+      turn = await (interrupt.aborted ? call("POST", `${path}/abort`) : call("GET", path));
+      heardAt = performance.now();
+    } catch (error) {
+      if (!interrupt.aborted && performance.now() - heardAt < OUTAGE_MS) continue;
+      throw new SetupError(`The turn was accepted, and may still run: see GET ${path}. ${messageOf(error)}`);
+    }
   }
   return turn;
 }

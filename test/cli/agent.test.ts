@@ -2,6 +2,7 @@ import { once } from "node:events";
 import { expect, test } from "vitest";
 import { hang, refuse, say, shell } from "../../src/demo/steps.ts";
 import { eventually } from "../support/gateway.ts";
+import { freePort } from "../support/ports.ts";
 import { Site, serveSite, toolsThenAnswer } from "../support/site.ts";
 
 const rules = [
@@ -32,6 +33,19 @@ test("agent runs a turn through the gateway, and its exit code says how that end
   await gateway.stop();
   const alone = await site.cli(["agent", "--message", "Hi"]);
   expect(alone).toMatchObject({ code: 1, stderr: expect.stringMatching(/No gateway answers.*--local/) });
+});
+
+test("agent waits out a restart of the gateway, and prints the reply of a turn that was queued across it", async () => {
+  const { site, gateway } = await serveSite({ config: { listen: { port: await freePort() } }, script: () => [hang()] });
+  await gateway.submit("cli", "First");
+  await eventually(() => site.requests.length === 1);
+  const waiting = site.cli(["agent", "--message", "Second"]);
+  await eventually(async () => (await gateway.list("/v1/turns?status=queued")).length === 1);
+
+  await gateway.kill();
+  site.script = () => [say("Back.")];
+  await site.serve();
+  expect(await waiting).toMatchObject({ code: 0, stdout: "Back.\n" });
 });
 
 test("agent --local runs under the same policy and store, and a later run resumes its thread", async () => {
