@@ -1,6 +1,7 @@
 // The work that keeps a gateway's disk bounded when it is left for months.
 import { setImmediate as nextTurnOfLoop } from "node:timers/promises";
 import { Coalesced } from "./base/coalesce.ts";
+import { CodexRefusedError } from "./codex/rpc.ts";
 import type { Supervisor } from "./codex/supervisor.ts";
 import type { Config } from "./config/schema.ts";
 import { type Emit, reportFault } from "./events.ts";
@@ -38,18 +39,23 @@ export function startHousekeeping({ config, store, codex, replica, emit }: House
     }
   };
 
+  const reportUndeleted = reportFault(emit, "deleting a session's threads");
   const deleteOrphanedThreads = async (): Promise<void> => {
     for (const { id, codexId } of await store.sessions.orphanedThreads(replica)) {
       if (stopping.signal.aborted) return;
-      if (codexId !== null) await (await codex.connect()).threads.delete(codexId);
-      await store.sessions.forgetThread(id);
+      try {
+        if (codexId !== null) await (await codex.connect()).threads.delete(codexId);
+        await store.sessions.forgetThread(id);
+      } catch (error) {
+        // A refusal concerns this thread alone, which waits for the next round.
+        if (!(error instanceof CodexRefusedError)) throw error;
+        reportUndeleted(error);
+      }
     }
   };
 
   const pruning = new Coalesced(() => prune().catch(reportFault(emit, "pruning old rows")));
-  const deleting = new Coalesced(() =>
-    deleteOrphanedThreads().catch(reportFault(emit, "deleting a session's threads")),
-  );
+  const deleting = new Coalesced(() => deleteOrphanedThreads().catch(reportUndeleted));
   const run = (): void => void Promise.all([pruning.request(), deleting.request()]);
   const timer = setInterval(run, INTERVAL_MS).unref();
   const unsubscribe = store.bus.subscribe("orphans", () => void deleting.request());

@@ -1,4 +1,4 @@
-import { chmodSync, existsSync, mkdirSync, renameSync, rmSync } from "node:fs";
+import { existsSync, mkdirSync, renameSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import Sqlite from "better-sqlite3";
 import { messageOf, SetupError } from "../base/errors.ts";
@@ -45,8 +45,9 @@ function snapshot(source: string, target: string): void {
     if (!connection.prepare("select 1 from sqlite_schema where name = 'kysely_migration'").get()) {
       throw new Error("it is not a Turnkeeper store");
     }
+    // Made first, so that the copy is private from its first byte.
+    writeFileSync(target, "", { mode: 0o600 });
     connection.prepare("vacuum into ?").run(target);
-    chmodSync(target, 0o600);
   } catch (error) {
     rmSync(target, { force: true });
     throw new SetupError(`Cannot copy ${source} to ${target}: ${messageOf(error)}`);

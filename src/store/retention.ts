@@ -15,7 +15,7 @@ const BATCH = 500;
 export class RetentionStore {
   constructor(private readonly database: Database) {}
 
-  /** Some of the sessions that were made for one request, and last used before the cutoff. */
+  /** Some of the sessions that were made for one request, last used before the cutoff, and with nothing left to do. */
   async transientSessions(before: number): Promise<string[]> {
     const rows = await this.database.db
       .selectFrom("sessions")
@@ -23,6 +23,8 @@ export class RetentionStore {
       // A literal, so that the partial index applies.
       .where("transient", "=", sql.lit(1))
       .where("updated_at", "<", before)
+      .where(sql<boolean>`not exists (select 1 from turns where session = sessions.key and status != 'ended')`)
+      .where(sql<boolean>`not exists (select 1 from deliveries where session = sessions.key and status = 'pending')`)
       .limit(BATCH)
       .execute();
     return rows.map(({ key }) => key);

@@ -1,3 +1,4 @@
+import { statSync } from "node:fs";
 import { expect, test } from "vitest";
 import { hang, say } from "../../src/demo/steps.ts";
 import { eventually } from "../support/gateway.ts";
@@ -11,6 +12,7 @@ test("a backup made while the gateway runs restores that moment, and the model s
   const queued = await gateway.submit("busy", "queued");
   await eventually(() => site.requests.length === 2);
   expect(await site.cli(["store", "backup", "copy.db"])).toMatchObject({ code: 0 });
+  expect(statSync(site.path("copy.db")).mode & 0o777).toBe(0o600);
 
   site.script = () => [say("Later.")];
   await gateway.abort(running);

@@ -3,6 +3,8 @@ import Sqlite from "better-sqlite3";
 import { expect, test } from "vitest";
 import { hang, shell } from "../../src/demo/steps.ts";
 import { eventually, sessionPath } from "../support/gateway.ts";
+import { freePort } from "../support/ports.ts";
+import { proxiedSite } from "../support/proxy.ts";
 import { type Site, serveSite, toolsThenAnswer } from "../support/site.ts";
 
 function sessionsIn(site: Site, table: string) {
@@ -48,6 +50,43 @@ test("a session made for one request goes once its turns and audit rows have, an
 
   await site.serve();
   await expect.poll(() => sessionsIn(site, "entries")).toEqual(["openai:named"]);
+});
+
+test("a session made for one request stays while its turn or its delivery waits, and holds up no other", async () => {
+  const env = { TURNKEEPER_WEBHOOK_SECRET: `whsec_${Buffer.alloc(32, 1).toString("base64")}` };
+  const config = { delivery: { webhook: { url: `http://127.0.0.1:${await freePort()}/` } } };
+  const { site, gateway } = await serveSite({ config, env });
+  const complete = (content: string) => gateway.post("/v1/chat/completions", { messages: [{ role: "user", content }] });
+  for (const content of ["undelivered", "waiting", "done"]) await complete(content);
+  const [, waiting, undelivered] = await gateway.list("/v1/turns");
+  await gateway.kill();
+  const store = new Sqlite(site.path(".turnkeeper/turnkeeper.db"));
+  store.exec(`
+    update turns set ended_at = 0;
+    update turns set status = 'queued', ended_at = null where message = 'waiting';
+    update sessions set updated_at = (select seq from turns where session = key);
+    update deliveries set status = 'delivered' where turn_id != '${undelivered.id}'`);
+  store.close();
+
+  const next = await site.serve({ env });
+  await expect.poll(() => sessionsIn(site, "entries")).toEqual([waiting.session, undelivered.session].sort());
+  expect(next.logs.filter(({ msg }) => msg === "fault")).toEqual([]);
+});
+
+test("a thread that Codex will not delete does not keep the others on disk", async () => {
+  const { site, proxy } = await proxiedSite();
+  const gateway = await site.serve();
+  for (const session of ["stuck", "other"]) await gateway.turn(session, "Go");
+  const [stuck, other] = await Promise.all(
+    ["stuck", "other"].map(async (session) => (await gateway.get(sessionPath(session))).body.thread.id),
+  );
+  const refuse = { code: -32603, message: "Permission denied" };
+  proxy.setRules([{ from: "gateway", match: `thread/delete.*${stuck}`, refuse }]);
+
+  for (const session of ["stuck", "other"]) await gateway.request("DELETE", sessionPath(session));
+  const deleted = () => proxy.messages("gateway", "thread/delete").map(({ params }) => params.threadId);
+  await expect.poll(deleted, { timeout: 5000 }).toContain(other);
+  await expect.poll(() => gateway.output).toContain("Permission denied");
 });
 
 test("deleting a session deletes its rows and every Codex thread that it had, and no other's", async () => {
