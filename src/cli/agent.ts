@@ -1,7 +1,8 @@
 import { ignore } from "../base/async.ts";
 import { SetupError } from "../base/errors.ts";
 import type { Config } from "../config/schema.ts";
-import { isSuccess, MAX_SESSION_KEY_CHARS, type Turn, type TurnUpdate } from "../turn/turn.ts";
+import { checkSessionKey } from "../turn/session-key.ts";
+import { isSuccess, type Turn, type TurnUpdate } from "../turn/turn.ts";
 import { runRemotely } from "./agent-remote.ts";
 
 export interface AgentOptions {
@@ -14,9 +15,7 @@ export interface AgentOptions {
 
 export async function agent(config: Config, options: AgentOptions): Promise<number> {
   if (options.message.trim() === "") throw new SetupError("--message must not be empty.");
-  if (options.session === "" || options.session.length > MAX_SESSION_KEY_CHARS) {
-    throw new SetupError(`--session must be 1 to ${MAX_SESSION_KEY_CHARS} characters.`);
-  }
+  checkSessionKey("--session", options.session);
   const interrupt = new AbortController();
   process.once("SIGINT", () => interrupt.abort()).once("SIGTERM", () => interrupt.abort());
   const turn = await (options.local ? runLocally : runRemotely)(config, options, interrupt.signal);

@@ -6,7 +6,7 @@ import type { Config } from "../config/schema.ts";
 import { openStore, type Store } from "../store/store.ts";
 import { exportLines } from "../transcript/export.ts";
 import { Import, type ImportRequest } from "../transcript/import.ts";
-import { MAX_SESSION_KEY_CHARS } from "../turn/turn.ts";
+import { checkSessionKey } from "../turn/session-key.ts";
 
 interface Options {
   session: string;
@@ -15,9 +15,7 @@ interface Options {
 
 export async function importTranscript(config: Config, options: Options, file: string): Promise<number> {
   const { session, dryRun = false } = options;
-  if (session.length === 0 || session.length > MAX_SESSION_KEY_CHARS) {
-    throw new SetupError(`A session key has 1 to ${MAX_SESSION_KEY_CHARS} characters.`);
-  }
+  checkSessionKey("--session", session);
   const source = file === "-" ? { chunks: process.stdin } : await openFile(file);
   return withStore(config, async (store) => {
     const job = new Import(store, config.limits, { ...source, session, dryRun });

@@ -2,7 +2,7 @@
 import type { HttpBindings } from "@hono/node-server";
 import { type OpenAPIHono, z } from "@hono/zod-openapi";
 import type { Gateway } from "../gateway.ts";
-import { MAX_SESSION_KEY_CHARS } from "../turn/turn.ts";
+import { sessionKey } from "../turn/session-key.ts";
 import type { Streams } from "./streams.ts";
 import type { AccessRole } from "./tokens.ts";
 
@@ -21,7 +21,7 @@ export interface Services {
 /** Half of a surrogate pair, which a client leaves when it cuts an emoji, becomes U+FFFD as it would in UTF-8. */
 export const userText = z.string().overwrite((text) => text.toWellFormed());
 
-export const sessionKey = userText.min(1).max(MAX_SESSION_KEY_CHARS).openapi({ example: "agent:main:discord:42" });
+export { sessionKey };
 
 export const sessionParams = z.object({ key: sessionKey });
 

@@ -3,7 +3,8 @@ import { bodyLimit } from "hono/body-limit";
 import { Refusal } from "../base/errors.ts";
 import type { Env } from "./api.ts";
 
-export const MAX_JSON_DEPTH = 64;
+const MAX_JSON_DEPTH = 64;
+const IMPORT_PATH = /^\/v1\/sessions\/[^/]+\/import$/;
 
 /** Bounds a JSON body before anything parses it. The import route streams its own, under its own limit. */
 export function boundedJson(maxSize: number): MiddlewareHandler<Env> {
@@ -14,7 +15,7 @@ export function boundedJson(maxSize: number): MiddlewareHandler<Env> {
     },
   });
   return async (c, next) => {
-    if (c.req.method === "GET" || c.req.method === "HEAD" || c.req.path.endsWith("/import")) return next();
+    if (c.req.method === "GET" || c.req.method === "HEAD" || IMPORT_PATH.test(c.req.path)) return next();
     return limit(c, async () => {
       if (isTooDeep(await c.req.text())) {
         throw new Refusal("invalid_request", `The body is nested more than ${MAX_JSON_DEPTH} levels deep.`);

@@ -3,8 +3,9 @@ import type { Expression, ExpressionBuilder, RawBuilder, Selectable, SqlBool } f
 import { sql } from "kysely";
 import { Refusal } from "../base/errors.ts";
 import type { TurnRef } from "../turn/turn.ts";
+import { readBoundedPage } from "./bounded-page.ts";
 import type { Database, Queries } from "./database.ts";
-import { isoTime, type Page, type PageRequest, readPage } from "./page.ts";
+import { isoTime, type Page, type PageRequest } from "./page.ts";
 import type { DeliveriesTable, Tables } from "./tables.ts";
 import { type StoredTurn, toTurnRef } from "./turn-rows.ts";
 
@@ -139,7 +140,7 @@ export class OutboxStore {
     let query = this.database.db.selectFrom("deliveries").selectAll();
     if (status !== undefined) query = query.where("status", "=", status);
     if (session !== undefined) query = query.where("session", "=", session);
-    return readPage(query, page, toDelivery);
+    return readBoundedPage(query, page, { columns: ["body"] }, toDelivery);
   }
 
   async get(id: string): Promise<Delivery> {

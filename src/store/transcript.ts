@@ -2,17 +2,18 @@ import { setImmediate as nextTurnOfLoop } from "node:timers/promises";
 import type { Selectable } from "kysely";
 import { Refusal } from "../base/errors.ts";
 import { type Entry, isConversation, type NewEntry, type PortableEntry } from "../transcript/entry.ts";
+import { readBoundedPage } from "./bounded-page.ts";
 import { refuseResending } from "./chats.ts";
 import type { Database, Queries } from "./database.ts";
 import { rememberRemoved } from "./imports.ts";
-import { isoTime, type Page, type PageRequest, readPage } from "./page.ts";
+import { isoTime, type Page, type PageRequest } from "./page.ts";
 import { appendEntries, lockSession, type SessionRow } from "./session-rows.ts";
 import type { EntriesTable } from "./tables.ts";
 
 type EntryRow = Selectable<EntriesTable>;
 
-const PAGE_ROWS = 500;
-const PAGE_BYTES = 2 ** 20;
+const EXPORT_ROWS = 500;
+const EXPORT_BOUND = { columns: ["text"], bytes: 2 ** 20 };
 
 export interface PostedEntry extends Omit<Entry, "seq"> {
   /** Null for the echo of a prompt that is not in the transcript. */
@@ -25,7 +26,8 @@ export class TranscriptStore {
   constructor(private readonly database: Database) {}
 
   list(session: string, page: PageRequest): Promise<Page<Entry>> {
-    return readPage(this.database.db.selectFrom("entries").selectAll().where("session", "=", session), page, toEntry);
+    const entries = this.database.db.selectFrom("entries").selectAll().where("session", "=", session);
+    return readBoundedPage(entries, page, { columns: ["text"] }, toEntry);
   }
 
   /** The whole transcript as it is now, oldest first, in pages of bounded size. */
@@ -73,22 +75,16 @@ export class TranscriptStore {
   }
 
   async *#pages(session: SessionRow): AsyncGenerator<PortableEntry[]> {
-    const entries = this.database.db.selectFrom("entries").where("session", "=", session.key).orderBy("seq");
-    for (let after = 0; ; ) {
-      const rest = entries.where("seq", ">", after);
-      const sizes = await rest
-        .select(({ fn }) => ["seq", fn<number>("octet_length", ["text"]).as("bytes")])
-        .where("seq", "<=", session.last_seq)
-        .limit(PAGE_ROWS)
-        .execute();
-      if (sizes.length === 0) return;
-      let room = PAGE_BYTES;
-      for (const { seq, bytes } of sizes) {
-        if (room > 0) after = seq;
-        room -= bytes;
-      }
-      const rows = await rest.selectAll().where("seq", "<=", after).execute();
-      yield rows.map((row) => toPortableEntry(session, row));
+    const entries = this.database.db
+      .selectFrom("entries")
+      .selectAll()
+      .where("session", "=", session.key)
+      .where("seq", "<=", session.last_seq);
+    for (let cursor: string | null = "0"; cursor !== null; ) {
+      const page: PageRequest = { limit: EXPORT_ROWS, order: "asc", cursor };
+      const { data, next } = await readBoundedPage(entries, page, EXPORT_BOUND, (row) => toPortableEntry(session, row));
+      yield data;
+      cursor = next;
       // SQLite answers without ever giving the event loop a turn.
       await nextTurnOfLoop();
     }

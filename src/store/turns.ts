@@ -1,9 +1,10 @@
 import { Refusal } from "../base/errors.ts";
 import { type Chat, joinPrompts } from "../transcript/chat.ts";
 import type { Turn, TurnRef, TurnStatus } from "../turn/turn.ts";
+import { readBoundedPage } from "./bounded-page.ts";
 import { absorbChat } from "./chats.ts";
 import type { Database, Queries } from "./database.ts";
-import { type Page, type PageRequest, readPage } from "./page.ts";
+import type { Page, PageRequest } from "./page.ts";
 import { lockSession } from "./session-rows.ts";
 import { type StoredTurn, toStoredTurn, toTurn } from "./turn-rows.ts";
 
@@ -83,7 +84,7 @@ export class TurnStore {
     let query = this.database.db.selectFrom("turns").selectAll();
     if (status !== undefined) query = query.where("status", "=", status);
     if (session !== undefined) query = query.where("session", "=", session);
-    return readPage(query, page, toTurn);
+    return readBoundedPage(query, page, { columns: ["message", "assistant_texts"] }, toTurn);
   }
 
   /** How many turns wait, and when the oldest of them was accepted. */

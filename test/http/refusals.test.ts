@@ -15,6 +15,8 @@ test.for([
   ["an empty message", { message: " \n" }, "message: must not be empty"],
   ["an unknown field", { message: "Hi", agnet: "main" }, "agnet"],
   ["an unknown agent", { message: "Hi", agent: "constructor" }, 'agent: there is no agent "constructor"'],
+  ["a channel whose id would be rounded", '{"message":"Hi","channel":{"ids":[1187654321098765433]}}', "as a string"],
+  ["a channel whose number would become null", '{"message":"Hi","channel":1e999}', "as a string"],
   ["a list", [], "body"],
   ["broken JSON", '{"message": ', "JSON"],
   ["no body", undefined, "JSON"],
@@ -60,6 +62,10 @@ test.for([
   const socket = await rawRequest([`POST ${TURNS} HTTP/1.1`, header], body);
   expect(String(await once(socket, "data"))).toMatch(/^HTTP\/1.1 413/);
   socket.destroy();
+});
+
+test("only the import route is free of the limit on a body", async () => {
+  expect((await shared.gateway.post("/v1/approvals/import", { decision: "x".repeat(10_001) })).status).toBe(413);
 });
 
 test("a stream past the limit gets 429 and queues no turn; a closed one makes room", async () => {

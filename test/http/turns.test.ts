@@ -82,6 +82,24 @@ test.for(["a/b?c#d%2F e+f", "line\u2028break\nnul\0 👩‍👩‍👧", "'; dro
   },
 );
 
+test("every door takes the same session keys", async () => {
+  const { site, gateway } = shared;
+  const doors = async (key: string) => {
+    const headers = { "x-session-key": Buffer.from(key).toString("latin1") };
+    const chat = await gateway.post(
+      "/v1/chat/completions",
+      { messages: [{ role: "user", content: "Hi" }] },
+      { headers },
+    );
+    const imported = await site.cli(["transcript", "import", "-", "--session", key]);
+    return [chat.status, imported.code, (await gateway.get(sessionPath(key, "/export"))).status];
+  };
+  site.script = () => [say("Hello.")];
+  expect(await doors("🙂".repeat(512))).toEqual([200, 0, 200]);
+  // No URL can name this one, so it could never be read or deleted.
+  expect(await doors("..")).toEqual([400, 1, 404]);
+});
+
 test("half of a surrogate pair becomes a replacement character", async () => {
   shared.site.script = ({ prompt }) => [say(prompt)];
   expect((await shared.gateway.turn("cut", "cut \ud83d")).reply).toBe("cut \ufffd");
@@ -117,4 +135,13 @@ test("lists page with a cursor to their end", async () => {
   const second = (await gateway.get(sessionPath("paged", `/messages?limit=2&cursor=${first.next}`))).body;
   expect([...first.data, ...second.data].map(({ text }) => text)).toEqual(["1", "2", "3"]);
   expect(second.next).toBeNull();
+});
+
+test("a page of large rows ends early, and its cursor leads to the rest", async () => {
+  const { gateway } = shared;
+  for (const digit of "1234") await gateway.addMessage("heavy", "tool", digit.repeat(6 * 2 ** 20));
+  const first = (await gateway.get(sessionPath("heavy", "/messages"))).body;
+  expect(first.data.map(({ seq }) => seq)).toEqual([1, 2, 3]);
+  const second = (await gateway.get(sessionPath("heavy", `/messages?cursor=${first.next}`))).body;
+  expect([second.data.map(({ seq }) => seq), second.next]).toEqual([[4], null]);
 });

@@ -4,7 +4,7 @@ import { hash, randomUUID } from "node:crypto";
 import { z } from "@hono/zod-openapi";
 import { Refusal } from "../../base/errors.ts";
 import type { Chat, ChatMessage } from "../../transcript/chat.ts";
-import { MAX_SESSION_KEY_CHARS } from "../../turn/turn.ts";
+import { checkSessionKey } from "../../turn/session-key.ts";
 import { userText } from "../api.ts";
 
 const MAX_MESSAGES = 10_000;
@@ -66,7 +66,8 @@ export function readSession(
 // Node reads a header's bytes as Latin-1. Replacing bad bytes would make two keys one session.
 function decodeKey(name: string, value: string): string {
   const bytes = Buffer.from(value, "latin1");
+  if (!isUtf8(bytes)) throw new Refusal("invalid_request", `${name}: must be in UTF-8.`);
   const key = bytes.toString();
-  if (isUtf8(bytes) && key.length <= MAX_SESSION_KEY_CHARS) return key;
-  throw new Refusal("invalid_request", `${name}: must be at most ${MAX_SESSION_KEY_CHARS} characters, in UTF-8.`);
+  checkSessionKey(name, key);
+  return key;
 }

@@ -1,5 +1,5 @@
-import { Readable } from "node:stream";
 import { finished } from "node:stream/promises";
+import { ReadableStream } from "node:stream/web";
 import { createRoute, z } from "@hono/zod-openapi";
 import { ignore } from "../../base/async.ts";
 import { exportLines } from "../../transcript/export.ts";
@@ -66,8 +66,11 @@ export function transcriptRoutes(api: Api, { gateway }: Services): void {
 }
 
 // Hono cannot check a stream against a route's schema, hence the casts.
-function toBody(pieces: AsyncIterable<string>): ReadableStream {
-  const bytes = Readable.from(pieces, { objectMode: false });
-  // Left to itself, the stream would hold thousands of pieces for a slow reader.
-  return Readable.toWeb(bytes, { strategy: { highWaterMark: 1 } }) as ReadableStream;
+// Not `Readable.toWeb`, which in Node 20 throws past every handler when it is cancelled just after a read.
+function toBody(pieces: AsyncIterable<string>): globalThis.ReadableStream {
+  return ReadableStream.from(encode(pieces)) as globalThis.ReadableStream;
+}
+
+async function* encode(pieces: AsyncIterable<string>): AsyncGenerator<Buffer> {
+  for await (const piece of pieces) yield Buffer.from(piece);
 }

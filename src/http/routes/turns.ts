@@ -19,6 +19,17 @@ const MAX_CHANNEL_CHARS = 16_384;
 
 export const idempotencyKey = z.string().min(1).max(255);
 
+const channel = z
+  .unknown()
+  .refine((value) => JSON.stringify(value).length <= MAX_CHANNEL_CHARS, `is over ${MAX_CHANNEL_CHARS} characters`)
+  .refine(isExact, "holds a number past 2^53, which would come back changed. Send it as a string");
+
+/** Chat platforms have 64-bit ids, and a rounded one would send the reply somewhere else. */
+function isExact(value: unknown): boolean {
+  if (typeof value === "number") return Math.abs(value) <= Number.MAX_SAFE_INTEGER;
+  return typeof value !== "object" || value === null || Object.values(value).every(isExact);
+}
+
 const turnSchema = z
   .object({
     id: z.string(),
@@ -59,13 +70,7 @@ const runTurn = createRoute({
       z.strictObject({
         message: userText.refine((text) => text.trim() !== "", "must not be empty"),
         agent: z.string().optional(),
-        channel: z
-          .unknown()
-          .refine(
-            (value) => JSON.stringify(value).length <= MAX_CHANNEL_CHARS,
-            `is over ${MAX_CHANNEL_CHARS} characters`,
-          )
-          .optional(),
+        channel: channel.optional(),
       }),
     ),
   },
