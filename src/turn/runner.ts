@@ -1,10 +1,12 @@
 // One turn's run: the binding, a thread, Codex's turn, and what is left to store.
 import { createHash } from "node:crypto";
+import { setImmediate as nextTurnOfLoop } from "node:timers/promises";
 import { onAbort, unlessAborted } from "../base/async.ts";
 import { messageOf, SetupError } from "../base/errors.ts";
 import type { Binder, Binding } from "../binding/binder.ts";
 import type { ThreadIdentity } from "../binding/decide.ts";
 import type { AppServer } from "../codex/app-server.ts";
+import { CodexExitedError } from "../codex/rpc.ts";
 import type { Supervisor } from "../codex/supervisor.ts";
 import type { ThreadSpec, ToolSpec } from "../codex/thread-config.ts";
 import { type OpenThread, ThreadUnusableError } from "../codex/threads.ts";
@@ -136,14 +138,23 @@ class TurnRun {
     if (problem) throw new SetupError(problem);
     const { memoryChanges, ...paths } = await confine(agent, options.config, options.policy.current);
     const spec = { agent, tools: this.#tools, hooks: options.relay.hooksFor(agent, relay.relayId), ...paths };
-    const server = await unlessAborted(stop, options.codex.connect());
-    const thread = await this.#openThread(server, spec);
+    const { server, thread } = await this.#connect(spec).catch(async (error) => {
+      if (!(error instanceof CodexExitedError)) throw error;
+      // No input was sent, so the next Codex can have the turn, once the supervisor too has seen this one go.
+      await nextTurnOfLoop();
+      return this.#connect(spec);
+    });
     // The thread stays loaded for as long as its hooks can be answered.
     onAbort(options.relay.relays.removalOf(relay), thread.release);
     const bound = this.#binding.thread;
     if (bound?.codexId === null) await options.store.bindings.nameThread(bound.id, thread.id);
     stop.throwIfAborted();
     return { server, thread, memoryChanges };
+  }
+
+  async #connect(spec: ThreadSpec): Promise<Pick<Ready, "server" | "thread">> {
+    const server = await unlessAborted(this.stop, this.options.codex.connect());
+    return { server, thread: await this.#openThread(server, spec) };
   }
 
   async #openThread(server: AppServer, spec: ThreadSpec): Promise<OpenThread> {

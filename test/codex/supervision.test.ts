@@ -4,7 +4,7 @@ import { bundledCodex } from "../../src/codex/binary.ts";
 import { hang, say } from "../../src/demo/steps.ts";
 import { eventually } from "../support/gateway.ts";
 import { isAlive } from "../support/processes.ts";
-import { proxiedSite } from "../support/proxy.ts";
+import { method, proxiedSite } from "../support/proxy.ts";
 import { conversationOf, Site, serveSite } from "../support/site.ts";
 
 test("when Codex dies, its turn ends as codex_exited and the session resumes its thread in the next one", async () => {
@@ -105,4 +105,21 @@ test("Codex does not outlive a gateway that is killed", async () => {
   expect(isAlive(codex)).toBe(true);
   await gateway.kill();
   await eventually(() => !isAlive(codex));
+});
+
+test("a turn whose Codex dies while its thread is being opened goes on in the next one, but only once", async () => {
+  const match = method("thread/start");
+  const { site, proxy } = await proxiedSite([{ from: "gateway", match, drop: true }]);
+  const gateway = await site.serve();
+  const turn = await gateway.submit("s", "Go");
+  await eventually(() => proxy.messages("gateway", "thread/start").length === 1);
+  proxy.setRules([]);
+  await gateway.killCodex();
+  expect(await gateway.ended(turn)).toMatchObject({ terminalReason: "completed", binding: { decision: "fresh" } });
+  expect(site.requests).toHaveLength(1);
+
+  proxy.setRules([{ from: "gateway", match, drop: true, kill: "codex" }]);
+  const before = proxy.messages("gateway", "thread/start").length;
+  expect((await gateway.turn("deadly", "Go")).terminalReason).toBe("startup_failed");
+  expect(proxy.messages("gateway", "thread/start")).toHaveLength(before + 2);
 });
