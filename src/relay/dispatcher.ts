@@ -41,12 +41,15 @@ export class Dispatcher {
   }
 
   /** Answers a callback whose payload could not be read. With no turn id to go by, it is booked to the running turn. */
-  async reject(relayId: string, event: HookEvent, cause: string): Promise<HookOutput> {
-    const { relays, decider } = this.options;
+  async reject(relayId: string, event: HookEvent, transport: Transport, cause: string): Promise<HookOutput> {
+    const { relays, decider, emit } = this.options;
+    const start = performance.now();
+    const relay = relays.running(relayId);
     const reason = `The hook's payload was refused: ${cause}.`;
-    const answer = failsClosed(event)
-      ? await decider.refuse(relays.running(relayId), UNREAD_CALL, "bad-payload", reason)
-      : NO_ANSWER;
+    const answer = failsClosed(event) ? await decider.refuse(relay, UNREAD_CALL, "bad-payload", reason) : NO_ANSWER;
+    const callback = { relayId, hook: event, transport, durationMs: performance.now() - start };
+    if (relay) emit({ type: "relay.invoked", ...callback, turn: relay.owner.turn });
+    else emit({ type: "relay.not_found", ...callback, cause: "unknown" });
     return { stdout: renderHookAnswer(event, answer), stderr: reason, exitCode: 0 };
   }
 
@@ -66,7 +69,7 @@ export class Dispatcher {
     try {
       payload = readHookPayload(event, rawPayload);
     } catch (error) {
-      return this.reject(relayId, event, messageOf(error));
+      return this.reject(relayId, event, transport, messageOf(error));
     }
     const booking = await relays.book(relayId, payload.codexTurnId);
     const callback = { relayId, hook: event, transport };

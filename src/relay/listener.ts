@@ -75,13 +75,14 @@ export class RelayListener {
     const [, door, relayId] = /^\/(mcp|bridge)\/(\w+)$/.exec(request.url ?? "") ?? [];
     if (!relayId) return send(response, 404);
     if (request.method !== "POST") return send(response, 405);
+    const transport = door === "mcp" ? "mcp" : "command";
     if (!isCredentialFor(this.#secret, relayId, request.headers.authorization)) {
-      emit({ type: "relay.unauthorized", transport: door === "mcp" ? "mcp" : "command" });
+      emit({ type: "relay.unauthorized", transport });
       return send(response, 401);
     }
     const body = await readBody(request);
     if ("problem" in body) {
-      const result = await dispatcher.reject(relayId, body.event, body.problem);
+      const result = await dispatcher.reject(relayId, body.event, transport, body.problem);
       if (door === "bridge") return send(response, 200, { result });
       // An HTTP error fails the hook, which also blocks the tool, but the model is not told why.
       if (body.id === undefined) return send(response, 400, { error: result.stderr });

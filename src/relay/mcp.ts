@@ -49,7 +49,7 @@ export class McpServer {
     const event = eventOfPayload(rawPayload);
     return isHookEvent(event)
       ? this.dispatcher.invoke({ provider: "codex", relayId, event, rawPayload }, "mcp", hangUp)
-      : this.dispatcher.reject(relayId, "PreToolUse", "it names no hook event");
+      : this.dispatcher.reject(relayId, "PreToolUse", "mcp", "it names no hook event");
   }
 }
 

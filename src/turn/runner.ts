@@ -64,7 +64,7 @@ class TurnRun {
   readonly #identity: ThreadIdentity;
   /** It can still change until a thread is open. */
   #binding!: Binding;
-  #bindingMs = 0;
+  readonly #start = performance.now();
 
   constructor(
     private readonly options: RunnerOptions,
@@ -80,9 +80,7 @@ class TurnRun {
   async run(): Promise<RunResult> {
     const { claim, agent, stop } = this;
     const { relays } = this.options.relay;
-    const start = performance.now();
     this.#binding = await this.options.binder.bind(claim, this.#identity);
-    this.#bindingMs = performance.now() - start;
     if (!this.#binding.thread) {
       this.#announceBinding();
       return { ...STALE_REJECTED, binding: this.#binding };
@@ -179,7 +177,7 @@ class TurnRun {
       stale,
       projected,
       omitted,
-      durationMs: this.#bindingMs,
+      durationMs: performance.now() - this.#start,
     });
   }
 }

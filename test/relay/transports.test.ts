@@ -165,6 +165,7 @@ describe.for(TRANSPORTS)("over %s", (transport) => {
     );
     expect((await call("x".repeat(9 * 2 ** 20))).stdout).toMatch(/"deny".*larger than 8 MiB/);
     expect(await gateway.audit("malformed")).toMatchObject(Array(2).fill({ turnId: turn.id, rule: "bad-payload" }));
+    await expect.poll(() => gateway.list(`/v1/events/history?kind=relay.invoked&turn=${turn.id}`)).toHaveLength(2);
     await gateway.abort(turn);
   });
 

@@ -48,6 +48,9 @@ describe("with the default sampler", () => {
       "turnkeeper.turn.terminal_reason": "completed",
     });
     expect(root.resource["service.name"]).toBe("turnkeeper");
+    // Event times are whole milliseconds.
+    const [binding, register] = ["binding.decide", "relay.register"].map((name) => receiver.named(turn, name)[0]);
+    expect(binding.start).toBeLessThan(register.start + 2);
     expect(Object.keys(root.resource).filter((key) => key.startsWith("process."))).toEqual([]);
     for (const name of ["queue.wait", "binding.decide", "relay.register", "relay.invoke"]) {
       expect((await receiver.span(turn, name)).parentSpanId).toBe(root.spanId);
