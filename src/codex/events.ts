@@ -19,7 +19,7 @@ export interface ToolItem {
   failed: boolean;
 }
 
-export type Item = MessageItem | ToolItem | { kind: "compaction" | "other"; id: string };
+export type Item = MessageItem | ToolItem | { kind: "compaction" | "sleep" | "other"; id: string };
 
 export interface Failure {
   /** A sentence that tells an operator what to do. */

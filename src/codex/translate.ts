@@ -86,7 +86,7 @@ function toItem({ type, id, text = "", phase, delivery, tool, command, status }:
     return { kind: "message", id, text, phase: delivery === "async" ? "commentary" : toPhase(phase) };
   }
   const toolName = TOOL_NAMES[type];
-  if (!toolName) return { kind: type === "contextCompaction" ? "compaction" : "other", id };
+  if (!toolName) return { kind: type === "contextCompaction" ? "compaction" : type === "sleep" ? type : "other", id };
   return { kind: "tool", id, toolName: tool ?? toolName, detail: command, failed: status === "failed" };
 }
 

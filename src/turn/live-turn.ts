@@ -49,6 +49,10 @@ export class LiveTurn {
     this.projector = new Projector(options.input, {
       onSignal: (signal) => this.#observe(signal),
       onUpdate: options.onUpdate,
+      onReceipt: () => {
+        this.#stopWaiting();
+        options.onReceipt();
+      },
     });
     this.#arm();
   }
@@ -60,10 +64,8 @@ export class LiveTurn {
   /** Events still count after the ending, until the turn is stored: an abort can race an answer or a receipt. */
   apply(event: CodexEvent): void {
     const { projector } = this;
-    const hadReceipt = projector.received;
     projector.apply(event);
     if (event.type === "turnStarted") this.#started.resolve();
-    if (projector.received && !hadReceipt) this.#onReceipt();
     if (!projector.report) return;
     this.#stopWaiting();
     this.end(endingOf(projector.report));
@@ -87,7 +89,7 @@ export class LiveTurn {
 
   codexExited(how: string): void {
     this.#stopWaiting();
-    this.end(codexExited(how, [...this.projector.toolsRun.values()]));
+    this.end(codexExited(how, this.projector.toolsRun));
   }
 
   /** Stops a turn that Codex may still be running. */
@@ -101,15 +103,8 @@ export class LiveTurn {
   /** Asks Codex about the turn, and takes from the answer what the notifications did not bring. */
   async consult(): Promise<TurnReport | undefined> {
     const report = await within(ASK_MS, this.options.codex.read());
-    const hadReceipt = this.projector.received;
     if (report) this.projector.absorb(report);
-    if (this.projector.received && !hadReceipt) this.#onReceipt();
     return report;
-  }
-
-  #onReceipt(): void {
-    this.#stopWaiting();
-    this.options.onReceipt();
   }
 
   #stopWaiting(): void {
@@ -159,7 +154,7 @@ export class LiveTurn {
       codex.interrupt().catch(ignore);
     } else if (verdict?.action === "time_out") {
       emit({ type: "watchdog.timed_out", turn, ...verdict.finding });
-      this.end(timedOut(verdict.finding, [...this.projector.toolsRun.values()]));
+      this.end(timedOut(verdict.finding, this.projector.toolsRun));
     } else if (verdict && report) {
       this.projector.report = report;
       this.end(endingOf(report));

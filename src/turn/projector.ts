@@ -6,6 +6,8 @@ import type { Signal } from "./watchdog.ts";
 export interface ProjectorListener {
   onSignal(signal: Signal): void;
   onUpdate(update: TurnUpdate): void;
+  /** Called once, when Codex is first seen to have the input. */
+  onReceipt(): void;
 }
 
 /** What was sent to Codex. */
@@ -17,14 +19,15 @@ export interface Input {
 /** Folds one turn's events into what the turn has said and done, and into signals for the watchdog. */
 export class Projector {
   readonly #answers = new Answers();
-  /** By the call's id: the command, or else the tool's name. */
-  readonly toolsRun = new Map<string, string>();
   usage: Usage = NO_USAGE;
   received = false;
   /** Set once Codex has said, one way or another, that the turn is over. */
   report: TurnReport | undefined;
   readonly #phases = new Map<string, MessageItem["phase"]>();
-  #lastMessage: MessageItem | undefined;
+  // A provider may use an id again, so an id names a call only until its result, and a message only until its twin.
+  readonly #toolsRun = new Map<string, string>();
+  readonly #startedCalls = new Set<string>();
+  #twin: { id?: string; text: string } | undefined;
   #usedTool = false;
   #compacting = false;
 
@@ -35,6 +38,11 @@ export class Projector {
 
   get answers(): readonly string[] {
     return this.#answers.texts;
+  }
+
+  /** For each: the command, or else the tool's name. */
+  get toolsRun(): string[] {
+    return [...this.#toolsRun.values()];
   }
 
   /** Takes only events of this turn, and of its thread as a whole. */
@@ -53,7 +61,7 @@ export class Projector {
         this.report ??= { status: "interrupted", answers: [], receipts: [] };
         break;
       case "receipt":
-        this.received ||= event.clientId === this.input.clientId;
+        this.#takeReceipts([event.clientId]);
         onSignal({ type: "modelOutput" });
         break;
       case "itemStarted":
@@ -83,10 +91,11 @@ export class Projector {
       case "callIssued":
         this.#usedTool = true;
         onSignal({ type: "continued" });
-        if (!this.toolsRun.has(event.callId)) onSignal({ type: "opened", id: event.callId, work: "tool" });
+        if (!this.#startedCalls.has(event.callId)) onSignal({ type: "opened", id: event.callId, work: "tool" });
         break;
       case "callReturned":
         this.#usedTool = true;
+        this.#startedCalls.delete(event.callId);
         onSignal({ type: "returned", id: event.callId });
         break;
       case "hookStarted":
@@ -114,22 +123,31 @@ export class Projector {
 
   /** Takes from Codex's own account whatever the notifications failed to bring. */
   absorb({ status, answers, receipts }: TurnReport): void {
-    this.received ||= receipts.includes(this.input.clientId);
+    this.#takeReceipts(receipts);
     const last = answers.findLast(isAnswer);
     if (!last) return;
     if (!this.answers.includes(last.text)) this.#capture(last);
     if (status === "completed") this.#answers.closeWith(last.text);
   }
 
+  #takeReceipts(clientIds: string[]): void {
+    if (this.received || !clientIds.includes(this.input.clientId)) return;
+    this.received = true;
+    this.listener.onReceipt();
+  }
+
   #itemStarted(item: Item, codexTime: number): void {
     const { onSignal, onUpdate } = this.listener;
+    const work = item.kind === "tool" || item.kind === "sleep" ? "tool" : "output";
     onSignal({ type: "continued" });
-    onSignal({ type: "opened", id: item.id, work: item.kind === "tool" ? "tool" : "output", codexTime });
+    onSignal({ type: "opened", id: item.id, work, codexTime });
     if (item.kind === "compaction") this.#compacting = true;
     if (item.kind === "message") this.#phases.set(item.id, item.phase);
     if (item.kind !== "tool") return;
     this.#usedTool = true;
-    this.toolsRun.set(item.id, item.detail ?? item.toolName);
+    const what = item.detail ?? item.toolName;
+    this.#toolsRun.set(`${item.id} ${what}`, what);
+    this.#startedCalls.add(item.id);
     onUpdate({ type: "tool", toolCallId: item.id, toolName: item.toolName });
   }
 
@@ -139,13 +157,14 @@ export class Projector {
     if (item.kind === "compaction") this.#compacting = false;
     if (item.kind === "tool") this.#usedTool = true;
     if (item.kind !== "message") return;
-    this.#lastMessage = item;
+    this.#twin = item;
     onSignal(this.#capture(item) ? { type: "answer", raw: false, codexTime } : { type: "continued" });
   }
 
   #rawText(message: MessageItem): void {
     const { onSignal } = this.listener;
-    const isTwin = this.#lastMessage?.id === message.id || this.#lastMessage?.text === message.text;
+    const isTwin = this.#twin?.id === message.id || this.#twin?.text === message.text;
+    if (isTwin) this.#twin = { text: message.text };
     if (isTwin || this.#compacting) return;
     onSignal({ type: "closed", id: message.id });
     // After a tool, raw text may be the model thinking aloud before its next call.

@@ -148,15 +148,16 @@ export class Watchdog {
     const { settleMs, assistantIdleMs, progressIdleMs, terminalIdleMs, turnTimeoutMs } = this.timing;
     const alarm: Alarm = { at: this.startedAt + turnTimeoutMs, trigger: "turn_timeout", ask: true };
     advance(alarm, this.#lastSound + terminalIdleMs, "terminal_idle", true);
-    const answered = this.#answerMayBeLast();
-    const releaseIsCertain = answered && this.#pulse !== "ended" && this.#idleSince === undefined;
-    if (!releaseIsCertain && !this.#isWorking())
-      advance(alarm, this.#lastProgress + progressIdleMs, "progress_idle", true);
+    const answered = this.#answer !== undefined && this.#open.size === 0;
+    const releaseIsCertain =
+      answered && this.#pulse !== "ended" && this.#idleSince === undefined && !this.#streamOutlastsAnswer();
     if (this.#idleSince !== undefined) advance(alarm, this.#idleSince + settleMs, "thread_idle", true);
     else if (answered) {
       const trigger = this.#answer?.raw ? "raw_assistant_idle" : "assistant_idle";
       advance(alarm, this.#lastStream + assistantIdleMs, trigger, !releaseIsCertain);
     }
+    if (!releaseIsCertain && !this.#isWorking())
+      advance(alarm, this.#lastProgress + progressIdleMs, "progress_idle", true);
     return alarm;
   }
 
@@ -181,7 +182,8 @@ export class Watchdog {
       // If the turn still runs, the notice was about an earlier one.
       this.#idleSince = status === "running" ? undefined : now;
     } else if (afterAnswer) {
-      if (status !== "running" || this.#pulse !== "ended") return verdict("release", RELEASE_EVIDENCE[this.#pulse]);
+      const worksOn = this.#pulse === "ended" ? status === "running" : this.#streamOutlastsAnswer();
+      if (!worksOn) return verdict("release", RELEASE_EVIDENCE[this.#pulse]);
       this.#lastStream = now;
     } else if (trigger === "progress_idle" && status === "running" && this.#runsUnseenTool()) {
       this.#lastProgress = now;
@@ -214,12 +216,12 @@ export class Watchdog {
     if (beat === "item_done") this.#unfinishedOutputs = Math.max(0, this.#unfinishedOutputs - 1);
   }
 
-  #answerMayBeLast(): boolean {
-    if (!this.#answer || this.#open.size > 0 || this.#unfinishedOutputs > 0) return false;
-    if (this.#pulse === "none" || this.#pulse === "ended") return true;
+  /** The pulse shows more to come. It can miss a stream's end, so Codex is still asked now and then. */
+  #streamOutlastsAnswer(): boolean {
+    if (!this.#answer || this.#pulse === "none" || this.#pulse === "ended") return false;
     // An unnamed event after the answer may be the start of a tool call, whose end would have been announced.
     const streamWentOn = this.#pulse === "unnamed" && this.#lastUnnamedBeat > this.#answer.codexTime;
-    return !streamWentOn && !this.#answer.roundEnded;
+    return streamWentOn || this.#unfinishedOutputs > 0 || this.#answer.roundEnded;
   }
 
   #isWorking(): boolean {

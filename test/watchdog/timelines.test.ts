@@ -15,9 +15,17 @@ const PHASES: Record<string, object> = {
 };
 const STATUSES: Record<string, string> = { running: "inProgress" };
 
-const item = (sim: Simulation, edge: string, item: object) =>
-  sim.notify(`item/${edge}`, { item, startedAtMs: Date.now(), completedAtMs: Date.now() });
-const raw = (sim: Simulation, item: object) => sim.notify("rawResponseItem/completed", { item });
+const onlyIds = new WeakMap<Simulation, string>();
+const item = (sim: Simulation, edge: string, item: Record<string, unknown>) =>
+  sim.notify(`item/${edge}`, {
+    item: { ...item, id: onlyIds.get(sim) ?? item.id },
+    startedAtMs: Date.now(),
+    completedAtMs: Date.now(),
+  });
+const raw = (sim: Simulation, item: Record<string, unknown>) => {
+  const key = item.call_id ? "call_id" : "id";
+  sim.notify("rawResponseItem/completed", { item: { ...item, [key]: onlyIds.get(sim) ?? item[key] } });
+};
 const beat = (sim: Simulation, kind: string, more = {}) =>
   sim.log({ "event.name": "codex.sse_event", "event.kind": kind, ...more });
 const message = (text: string, kind = "answer") => ({ type: "agentMessage", id: text, text, ...PHASES[kind] });
@@ -28,6 +36,7 @@ const requests = new WeakMap<Simulation, () => void>();
 
 const PHRASES: [RegExp, (sim: Simulation, ...words: string[]) => unknown][] = [
   [/^set (\w+) to (\d+)$/, (sim, key, ms) => Object.assign(sim.timing, { [key]: Number(ms) })],
+  [/^the provider calls every item (\w+)$/, (sim, id) => onlyIds.set(sim, id)],
   [/^turn starts$/, (sim) => sim.notify("turn/started", { turn: turn("running") })],
   [/^receipt$/, (sim) => item(sim, "completed", { type: "userMessage", clientId: "input" })],
   [/^turn is (\w+)$/, (sim, status) => sim.notify("turn/completed", { turn: turn(status) })],
