@@ -19,7 +19,7 @@ export interface ClaimRequest {
   replica: string;
   fence: number;
   limit: number;
-  /** Leaves every other session's turns to another gateway. */
+  /** Takes this session's turns wherever its thread is, and leaves every other's to another gateway. */
   onlySession?: string;
   /** Takes nothing while another replica offers to run turns. */
   lastResort?: boolean;
@@ -41,12 +41,12 @@ export class ClaimStore {
       .orderBy("turns.seq")
       .limit(limit);
     if (onlySession !== undefined) next = next.where("turns.session", "=", onlySession);
-    if (shared) {
-      next = next
-        .where((eb) => eb.not(lastResort ? this.#anotherMayRun(eb, replica) : this.#isBetterPlaced(eb, replica)))
-        .forUpdate()
-        .skipLocked();
+    else if (shared) {
+      next = next.where((eb) =>
+        eb.not(lastResort ? this.#anotherMayRun(eb, replica) : this.#isBetterPlaced(eb, replica)),
+      );
     }
+    if (shared) next = next.forUpdate().skipLocked();
     const rows = await db
       // Materialized, so that the limit and the row locks apply once whatever the plan.
       .with(
@@ -95,12 +95,17 @@ export class ClaimStore {
       .execute();
   }
 
-  /** Whether another replica holds the session's thread, is alive, and has room. */
+  /** Whether another gateway serves this session alone, or holds its thread and has room. */
   #isBetterPlaced(eb: ExpressionBuilder<Tables, "turns">, replica: string): Expression<SqlBool> {
     const load = sql<number>`(select count(*) from turns busy where busy.status = 'running' and busy.fence = leases.fence)`;
     const holder = sql<string>`(select replica from sessions where sessions.key = turns.session)`;
     return eb.exists(
-      this.#others(eb, replica).where("leases.replica", "=", holder).where("leases.capacity", ">", load),
+      this.#others(eb, replica).where((other) =>
+        other.or([
+          other("leases.only_session", "is not", null),
+          other("leases.replica", "=", holder).and("leases.capacity", ">", load),
+        ]),
+      ),
     );
   }
 
@@ -110,6 +115,7 @@ export class ClaimStore {
     return eb.exists(this.#others(eb, replica).where((other) => other("leases.capacity", ">", 0).or(isNew)));
   }
 
+  /** The other live gateways that serve the turn's session. */
   #others(
     eb: ExpressionBuilder<Tables, "turns">,
     replica: string,
@@ -118,7 +124,8 @@ export class ClaimStore {
       .selectFrom("leases")
       .select("leases.fence")
       .where("leases.replica", "!=", replica)
-      .where("leases.expires_at", ">", this.database.now);
+      .where("leases.expires_at", ">", this.database.now)
+      .where(sql<boolean>`coalesce(leases.only_session, turns.session) = turns.session`);
   }
 }
 

@@ -59,10 +59,10 @@ export class LeaseStore {
   }
 
   /** False once the lease has passed. It never comes back. */
-  async renew(fence: number, capacity: number): Promise<boolean> {
+  async renew(fence: number, capacity: number, onlySession?: string): Promise<boolean> {
     const { numUpdatedRows } = await this.#db
       .updateTable("leases")
-      .set({ capacity, expires_at: this.#expiry() })
+      .set({ capacity, only_session: onlySession, expires_at: this.#expiry() })
       .where("fence", "=", fence)
       .where("expires_at", ">", this.database.now)
       .executeTakeFirst();

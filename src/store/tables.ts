@@ -91,6 +91,8 @@ export interface LeasesTable {
   replica: string;
   /** How many turns the replica will run at once; 0 while it drains or its Codex is down. */
   capacity: number;
+  /** Set by a gateway that runs this session and no other. The replicas leave the session to it. */
+  only_session: string | null;
   expires_at: number;
 }
 

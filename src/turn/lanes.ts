@@ -47,7 +47,8 @@ export class Lanes {
 
   /** Ends the turns that an earlier process left running, and takes up the queue. */
   async start(): Promise<void> {
-    const { store, lease } = this.options;
+    const { store, lease, onlySession } = this.options;
+    if (onlySession !== undefined) await lease.reserve(onlySession);
     const timer = setInterval(() => void this.#sweeping.request(), SWEEP_MS).unref();
     this.#cleanups.push(
       () => clearInterval(timer),
@@ -95,7 +96,7 @@ export class Lanes {
     const limit = capacity - this.#lanes.size;
     if (limit <= 0) return;
     // If no replica has a Codex, callers are told so, and not left waiting.
-    const lastResort = lease.offer === 0 && onlySession === undefined;
+    const lastResort = lease.offer === 0;
     for (const claim of await store.claims.claim({ replica, fence, limit, onlySession, lastResort })) this.#open(claim);
   }
 

@@ -17,6 +17,7 @@ export class Lease {
   #givenUp: number | undefined;
   /** When the last renewal that worked was sent. The store's lease lasts at least `leaseMs` from then. */
   #renewedAt = 0;
+  #onlySession: string | undefined;
   #canRun = (): boolean => true;
 
   constructor(
@@ -58,6 +59,12 @@ export class Lease {
     return this.#renewing.request();
   }
 
+  /** Asks the replicas to leave this session to us, and to expect us to run no other. */
+  reserve(session: string): Promise<void> {
+    this.#onlySession = session;
+    return this.#renewing.request();
+  }
+
   async release(): Promise<void> {
     clearInterval(this.#timer);
     await this.#renewing.idle();
@@ -74,7 +81,7 @@ export class Lease {
     try {
       if (this.fence !== undefined) {
         const sentAt = performance.now();
-        if (await this.store.renew(this.fence, this.offer)) this.#renewedAt = sentAt;
+        if (await this.store.renew(this.fence, this.offer, this.#onlySession)) this.#renewedAt = sentAt;
         else this.#giveUp();
       }
       if (this.fence === undefined) await this.#acquire();

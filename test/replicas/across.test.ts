@@ -119,6 +119,15 @@ describe.skipIf(!INITDB)("replicas act as one gateway", () => {
     expect(await b.ended(turn)).toMatchObject({ terminalReason: "completed" });
   });
 
+  test("`agent --local` runs its own turn, though a replica holds the session's thread", async () => {
+    const session = await sessionOn(b);
+    cluster.site.configure({ database: cluster.url });
+    const args = ["agent", "--local", "--json", "--session", session, "--message", "ask me"];
+    const { stdout } = await cluster.site.cli(args);
+    expect(JSON.parse(stdout)).toMatchObject({ reply: "answer to me", binding: { decision: "rotate" } });
+    expect(await b.turn(session, "ask afterwards")).toMatchObject({ reply: "answer to afterwards" });
+  });
+
   test("a session leaves a full replica with its history, and its old thread is told what it missed", async () => {
     const session = await sessionOn(a);
     const filling = await cluster.holdOn(a);

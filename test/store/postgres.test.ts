@@ -69,6 +69,20 @@ describe.skipIf(!INITDB)("PostgreSQL", () => {
     expect(await b.claim()).toHaveLength(1);
   });
 
+  test("a gateway that serves one session gets that session's turns, and holds up no other's", async () => {
+    const { a, b, c: local } = await replicas();
+    await a.converse("own");
+    await local.converse("earlier");
+    await local.store.leases.renew(local.fence, 10, "own");
+    await Promise.all([b.enqueue("own"), b.enqueue("earlier")]);
+    expect(await a.claim()).toMatchObject([{ turn: { session: "earlier" } }]);
+    expect(await local.claim({ onlySession: "own" })).toMatchObject([{ turn: { session: "own" } }]);
+
+    await b.leaveLease(0);
+    await a.enqueue("hopeless");
+    expect(await a.claim({ lastResort: true })).toMatchObject([{ turn: { session: "hopeless" } }]);
+  });
+
   test("a replica that cannot run turns takes one only if no other can", async () => {
     const { a, b, c } = await replicas();
     await a.enqueue("old");

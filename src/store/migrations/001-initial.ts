@@ -92,6 +92,7 @@ export async function createSchema(db: Kysely<unknown>, dialect: Dialect): Promi
       fence ${serial},
       replica text not null,
       capacity bigint not null,
+      only_session text,
       expires_at bigint not null
     );
 
