@@ -168,7 +168,31 @@ export class EndingStore {
 
 async function appendWords(transaction: Queries, session: SessionRow, turn: TurnRow, text: string): Promise<void> {
   const beforeReset = (turn.prompt_seq ?? 0) <= session.reset_seq;
+  if (!beforeReset && (await adoptMirror(transaction, session, turn, text))) return;
   await appendEntries(transaction, session, [
     { role: "assistant", text, turnId: turn.id, echoOf: turn.thread_id, beforeReset },
   ]);
+}
+
+/** A channel can post the agent's words back before the turn has stored them. That entry then becomes the turn's own. */
+async function adoptMirror(transaction: Queries, session: SessionRow, turn: TurnRow, text: string): Promise<boolean> {
+  if (session.last_seq === turn.prompt_seq) return false;
+  const posted = await transaction
+    .selectFrom("entries")
+    .select(["seq", "text"])
+    .where("session", "=", session.key)
+    .where("seq", ">", turn.prompt_seq)
+    .where("turn_id", "=", turn.id)
+    .where("role", "=", "assistant")
+    .where("echo_of", "is", null)
+    .execute();
+  const mirror = posted.find((entry) => entry.text.trim() === text.trim());
+  if (!mirror) return false;
+  await transaction
+    .updateTable("entries")
+    .set({ text, echo_of: turn.thread_id })
+    .where("session", "=", session.key)
+    .where("seq", "=", mirror.seq)
+    .execute();
+  return true;
 }
