@@ -19,7 +19,15 @@ export interface Bare extends Subject {
   hookTimes: number[];
 }
 
-export async function startBare({ workspace, codexHome, env }: Folder, config: object = {}): Promise<Bare> {
+export const PLAIN = { sandbox: "workspace-write" };
+
+/** A sandbox that hides Codex's home, as the gateway's does. The plain one lets the shell read the login. */
+export function hiding({ codexHome }: Folder): object {
+  const profile = { extends: ":workspace", filesystem: { [codexHome]: "deny" } };
+  return { permissions: "hiding", config: { "permissions.hiding": profile } };
+}
+
+export async function startBare({ workspace, codexHome, env }: Folder, threadSettings: object = PLAIN): Promise<Bare> {
   const codex = spawn(bundledCodex(), ["app-server"], {
     env: { ...env, CODEX_HOME: codexHome },
     stdio: ["pipe", "pipe", "ignore"],
@@ -47,12 +55,12 @@ export async function startBare({ workspace, codexHome, env }: Folder, config: o
     return next(lastId);
   };
 
-  await request("initialize", { clientInfo: { name: "bare", version: "0" } });
+  await request("initialize", { clientInfo: { name: "bare", version: "0" }, capabilities: { experimentalApi: true } });
   codex.stdin.write('{"method":"initialized"}\n');
   return {
     hookTimes,
     async turn(session: string, text: Prompt): Promise<void> {
-      const settings = { cwd: workspace, approvalPolicy: "never", sandbox: "workspace-write", config };
+      const settings = { cwd: workspace, approvalPolicy: "never", ...threadSettings };
       const threadId = threads.get(session) ?? (await request("thread/start", settings)).result?.thread.id ?? "";
       threads.set(session, threadId);
       const [{ params }] = await Promise.all([

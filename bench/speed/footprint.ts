@@ -2,7 +2,7 @@ import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Lab } from "./lab.ts";
-import { interleave, type Row, timed } from "./sampling.ts";
+import { compare, type Row, timed } from "./sampling.ts";
 import { startTurnkeeper } from "./turnkeeper.ts";
 
 const STARTS = 15;
@@ -11,7 +11,7 @@ const IDLE_MS = 30_000;
 
 export async function footprint(lab: Lab): Promise<Row[]> {
   const folder = lab.folder();
-  const start = await interleave(
+  const start = await compare(
     STARTS,
     async () => {
       const begun = performance.now();

@@ -1,9 +1,9 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { bundledCodex } from "../../src/codex/binary.ts";
-import { startBare } from "./bare.ts";
+import { PLAIN, startBare } from "./bare.ts";
 import { BURST, type Lab, type Prompt } from "./lab.ts";
-import { interleave, median, type Row } from "./sampling.ts";
+import { compare, median, type Row } from "./sampling.ts";
 import { startTurnkeeper } from "./turnkeeper.ts";
 
 const ROUNDS = 60;
@@ -20,7 +20,7 @@ export async function hooks(lab: Lab): Promise<Row[]> {
   const tap = join(folder.root, "tap.jsonl");
   const command = ["sh", "-c", '"$0" app-server | tee "$1"', bundledCodex(), tap];
   const ours = await startTurnkeeper(lab, folder, { codex: { command } });
-  const bare = await startBare(lab.folder(), ECHO_HOOK);
+  const bare = await startBare(lab.folder(), { ...PLAIN, config: ECHO_HOOK });
 
   let read = 0;
   const slowestHook = async (prompt: Prompt, expected: number): Promise<number> => {
@@ -34,7 +34,7 @@ export async function hooks(lab: Lab): Promise<Row[]> {
     return Math.max(...times);
   };
 
-  const one = await interleave(
+  const one = await compare(
     ROUNDS,
     () => slowestHook("shell", 1),
     () => bare.turn("shell", "shell").then(() => median(bare.hookTimes.splice(0))),

@@ -17,14 +17,17 @@ const GROUPS = new Map<string, (lab: Lab) => Promise<Row[]>>([
 
 function format({ measure, unit, value, yardstick, target }: Row): string {
   const amount = (number: number): string => `${number.toFixed(1)} ${unit}`;
-  const figure = yardstick === undefined ? value : value / yardstick;
-  const [bound, met] =
-    "atMost" in target
-      ? [`at most ${target.atMost}`, figure <= target.atMost]
-      : [`at least ${target.atLeast}`, figure >= target.atLeast];
-  const comparison =
-    yardstick === undefined ? ["", "", `${bound} ${unit}`] : [amount(yardstick), `${figure.toFixed(2)}×`, `${bound}×`];
-  return `| ${[measure, amount(value), ...comparison, met ? "met" : "missed"].join(" | ")} |`;
+  const cells =
+    yardstick === undefined
+      ? ["", "", verdict(value, target, ` ${unit}`)]
+      : [amount(yardstick), `${(value / yardstick).toFixed(2)}×`, verdict(value / yardstick, target, "×")];
+  return `| ${[measure, amount(value), ...cells].join(" | ")} |`;
+}
+
+function verdict(figure: number, target: Row["target"], unit: string): string {
+  if (!target) return "";
+  if ("atMost" in target) return `at most ${target.atMost}${unit}: ${figure <= target.atMost ? "met" : "missed"}`;
+  return `at least ${target.atLeast}${unit}: ${figure >= target.atLeast ? "met" : "missed"}`;
 }
 
 const names = process.argv.length > 2 ? process.argv.slice(2) : [...GROUPS.keys()];
@@ -36,7 +39,7 @@ if (unknown !== undefined) {
 
 const memory = `${Math.round(totalmem() / 2 ** 30)} GiB`;
 console.log(`${availableParallelism()} cores (${cpus()[0]?.model}), ${memory}, Node ${process.version}. Medians.\n`);
-console.log("| Measure | Turnkeeper | Yardstick | Ratio | Target | |\n|---|---|---|---|---|---|");
+console.log("| Measure | Turnkeeper | Yardstick | Ratio | Target |\n|---|---|---|---|---|");
 const lab = await openLab();
 try {
   for (const name of names) for (const row of (await GROUPS.get(name)?.(lab)) ?? []) console.log(format(row));

@@ -5,7 +5,8 @@ export interface Row {
   value: number;
   /** What `value` is set against. Without one, the target bounds the value itself and not their ratio. */
   yardstick?: number;
-  target: { atMost: number } | { atLeast: number };
+  /** A row with none only explains another. */
+  target?: { atMost: number } | { atLeast: number };
 }
 
 export function median(values: number[]): number {
@@ -21,18 +22,24 @@ export async function timed(work: () => Promise<unknown>): Promise<number> {
   return performance.now() - start;
 }
 
-type Sample = (round: number) => Promise<number>;
+export type Sample = (round: number) => Promise<number>;
 
-/** Samples both sides in turn, changing which goes first, so that the machine's noise falls on both alike. */
-export async function interleave(
+/** Gives each side's median. They take turns, and turns at going first, so that noise falls on all alike. */
+export async function interleave(rounds: number, samples: Sample[]): Promise<number[]> {
+  const sides = samples.map((sample) => ({ sample, values: [] as number[] }));
+  for (let round = 0; round < rounds; round++) {
+    const first = round % sides.length;
+    for (const { sample, values } of [...sides.slice(first), ...sides.slice(0, first)])
+      values.push(await sample(round));
+  }
+  return sides.map(({ values }) => median(values));
+}
+
+export async function compare(
   rounds: number,
   ours: Sample,
   theirs: Sample,
 ): Promise<{ value: number; yardstick: number }> {
-  const sides = [ours, theirs].map((sample) => ({ sample, values: [] as number[] }));
-  for (let round = 0; round < rounds; round++) {
-    for (const { sample, values } of round % 2 === 0 ? sides : sides.toReversed()) values.push(await sample(round));
-  }
-  const [value = 0, yardstick = 0] = sides.map(({ values }) => median(values));
+  const [value = 0, yardstick = 0] = await interleave(rounds, [ours, theirs]);
   return { value, yardstick };
 }

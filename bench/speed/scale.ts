@@ -3,16 +3,16 @@ import Sqlite from "better-sqlite3";
 import type { Folder, Lab } from "./lab.ts";
 import type { Row } from "./sampling.ts";
 import { startTurnkeeper, type Turnkeeper } from "./turnkeeper.ts";
-import { compareTurns } from "./turns.ts";
+import { timeTurns } from "./turns.ts";
 
 const SIZE = 100_000;
 
 export async function scale(lab: Lab): Promise<Row[]> {
   const againstEmpty = async (full: Turnkeeper): Promise<{ value: number; yardstick: number }> => {
     const empty = await startTurnkeeper(lab, lab.folder());
-    const times = await compareTurns(full, empty, "text", () => "measured");
+    const [value = 0, yardstick = 0] = await timeTurns([full, empty], "text", 1);
     await Promise.all([full.stop(), empty.stop()]);
-    return times;
+    return { value, yardstick };
   };
   const entries = await againstEmpty(await withLongSession(lab));
   const sessions = await againstEmpty(await withManySessions(lab));
@@ -28,7 +28,7 @@ async function withLongSession(lab: Lab): Promise<Turnkeeper> {
   const lines = Array.from({ length: SIZE }, (_, index) =>
     JSON.stringify({ role: index % 2 === 0 ? "user" : "assistant", text: `Message ${index} of a long conversation.` }),
   );
-  const { imported } = await gateway.call("POST", "/v1/sessions/measured/import", lines.join("\n"));
+  const { imported } = await gateway.call("POST", "/v1/sessions/text-0/import", lines.join("\n"));
   if (imported !== SIZE) throw new Error(`Only ${imported} entries were imported.`);
   return gateway;
 }
