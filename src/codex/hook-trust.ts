@@ -4,6 +4,7 @@ import { SetupError } from "../base/errors.ts";
 import { RecentMap } from "../base/recent-map.ts";
 import type { RpcClient } from "./rpc.ts";
 import { type CodexConfig, controlHookConfig, type HookSpec, hookConfig } from "./thread-config.ts";
+import type { ModelTransport } from "./transport.ts";
 import type { WireHook } from "./wire.ts";
 
 export class HookTrust {
@@ -15,9 +16,9 @@ export class HookTrust {
   ) {}
 
   /** The config that makes Codex trust these hooks, and no others. */
-  async grant(spec: HookSpec): Promise<CodexConfig> {
+  async grant(spec: HookSpec, transport: ModelTransport): Promise<CodexConfig> {
     const key = JSON.stringify(hookConfig(spec));
-    const inspection = this.#known.get(key) ?? this.#inspect(spec);
+    const inspection = this.#known.get(key) ?? this.#inspect(spec, transport);
     this.#known.set(key, inspection);
     try {
       const hooks = await inspection;
@@ -42,9 +43,14 @@ export class HookTrust {
   }
 
   /** How Codex reads these hooks. Only a thread can tell, so this starts one that leaves no trace. */
-  async #inspect(spec: HookSpec): Promise<WireHook[]> {
-    const config = { ...hookConfig(spec), ...controlHookConfig(spec), "features.hooks": true };
-    const params = { cwd: this.scratchFolder, ephemeral: true, config };
+  async #inspect(spec: HookSpec, { modelProvider, providers }: ModelTransport): Promise<WireHook[]> {
+    const config = {
+      ...hookConfig(spec),
+      ...controlHookConfig(spec),
+      "features.hooks": true,
+      model_providers: providers,
+    };
+    const params = { cwd: this.scratchFolder, ephemeral: true, modelProvider, config };
     const { thread } = await this.rpc.request("thread/start", params);
     try {
       return withoutControl(await this.#list(thread.id));

@@ -79,7 +79,8 @@ export class Threads {
       await this.unload(present.id);
     }
     const { modelProvider, providers } = this.transport;
-    const config = { ...params.config, model_providers: providers, ...(await this.trust.grant(spec.hooks)) };
+    const grant = await this.trust.grant(spec.hooks, this.transport);
+    const config = { ...params.config, model_providers: providers, ...grant };
     const trusted = { ...params, modelProvider, config };
     const { thread, model } =
       id === null

@@ -1,16 +1,13 @@
 // Codex logs a model's stream only over HTTP, so threads are steered away from its WebSocket transport.
 import { ignore } from "../base/async.ts";
-import type { AppServer } from "./app-server.ts";
 import type { RpcClient } from "./rpc.ts";
 import type { WireConfig } from "./wire.ts";
 
-export interface PulseForecast {
+/** How a process's threads reach the model. Nothing is written to the operator's config.toml. */
+export interface ModelTransport {
+  /** Whether the watchdog will see the model's stream, and why. */
   pulse: boolean;
   reason: string;
-}
-
-/** How a process's threads reach the model. Nothing is written to the operator's config.toml. */
-export interface ModelTransport extends PulseForecast {
   /** The provider that a thread uses in place of the configured one. */
   modelProvider?: string;
   /** Laid over `model_providers` in each thread's config. */
@@ -26,12 +23,6 @@ export const UNKNOWN_TRANSPORT: ModelTransport = Object.freeze({
   reason: "Codex did not give its configuration, so it chooses the transport itself.",
   providers: {},
 });
-
-/** Whether the watchdog will see the model's stream, and why. */
-export async function expectsPulse(server: AppServer): Promise<PulseForecast> {
-  const { pulse, reason } = server.threads.transport;
-  return { pulse, reason };
-}
 
 export async function readTransport(rpc: RpcClient, version: string): Promise<ModelTransport> {
   const [read, managed] = await Promise.all([

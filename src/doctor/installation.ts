@@ -3,7 +3,6 @@ import { AppServer } from "../codex/app-server.ts";
 import { checkSandbox } from "../codex/enforcement.ts";
 import type { CodexEvent } from "../codex/events.ts";
 import { handshake } from "../codex/handshake.ts";
-import { expectsPulse } from "../codex/transport.ts";
 import { checkLayout, createFolders, workspaceProblem } from "../config/folders.ts";
 import type { Config } from "../config/schema.ts";
 import { PolicySet } from "../policy/policy-set.ts";
@@ -64,6 +63,6 @@ async function examineSandbox({ agents, codex }: Config, server: AppServer): Pro
 }
 
 async function examineProvider(server: AppServer): Promise<Finding> {
-  const { pulse, reason } = await expectsPulse(server);
+  const { pulse, reason } = server.threads.transport;
   return pulse ? reason : { warning: reason };
 }

@@ -135,6 +135,7 @@ function finding(name: string, event: GatewayEvent<"watchdog.released" | "watchd
   return step(name, { turn: event.turn, durationMs: event.idleMs }, now, {
     "turnkeeper.watchdog.trigger": event.trigger,
     "turnkeeper.watchdog.evidence": event.evidence,
+    "turnkeeper.watchdog.idle_ms": event.idleMs,
     "turnkeeper.watchdog.pulse": event.pulse,
     "error.type": event.type === "watchdog.timed_out" ? "timed_out" : undefined,
   });

@@ -46,11 +46,6 @@ async function front(site: Site, { unnamed = false } = {}) {
   return seen;
 }
 
-/** The threads that called the model, and had tried WebSocket. The thread that reads the hooks calls no model. */
-function triedWebSocket({ upgrades, headers }: Awaited<ReturnType<typeof front>>) {
-  return headers.map((sent) => sent["thread-id"]).filter((threadId) => upgrades.includes(threadId));
-}
-
 function useBuiltInProvider(site: Site, url: string) {
   site.write(
     CODEX_CONFIG,
@@ -68,7 +63,7 @@ test("the built-in provider streams over HTTP, signed in and with the headers th
   await codex.request("account/login/start", { type: "apiKey", apiKey: OPENAI_ENV.OPENAI_API_KEY });
   await (await codex.thread()).run();
   await codex.stop();
-  expect(triedWebSocket(seen)).toHaveLength(1);
+  expect(seen.upgrades).toHaveLength(1);
 
   for (const decision of ["fresh", "resume"]) {
     const parent = rounds([spawnAgent("child")], [say("The answer."), hang()]);
@@ -83,7 +78,7 @@ test("the built-in provider streams over HTTP, signed in and with the headers th
   }
 
   const [builtIn = {}, ours = {}] = seen.headers;
-  expect(triedWebSocket(seen)).toEqual([builtIn["thread-id"]]);
+  expect(seen.upgrades).toEqual([builtIn["thread-id"]]);
   expect(Object.keys(ours).sort()).toEqual(Object.keys(builtIn).sort());
   expect(ours).toMatchObject({
     authorization: "Bearer sk-test",
@@ -99,7 +94,7 @@ test("a custom provider loses WebSocket and keeps its key; a change of provider 
   const seen = await front(site);
   const gateway = await site.serve({ env: { PROVIDER_KEY: "custom" } });
   expect(await gateway.turn("s", "Go")).toMatchObject({ terminalReason: "completed" });
-  expect(triedWebSocket(seen)).toEqual([]);
+  expect(seen.upgrades).toEqual([]);
   expect(seen.headers).toMatchObject([{ authorization: "Bearer custom" }]);
   await gateway.stop();
 
