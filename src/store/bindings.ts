@@ -38,13 +38,18 @@ export class BindingStore {
 
   /** Nobody waits for this write, so it names its own input: arriving late, it must not vouch for the next turn's. */
   async recordReceipt(claim: Claim, threadId: number): Promise<void> {
-    await this.database.db
-      .updateTable("threads")
-      .set((eb) => ({ seen_seq: eb.fn.coalesce("sent_seq", "seen_seq"), sent_seq: null }))
-      .where("id", "=", threadId)
-      .where("sent_seq", "=", (eb) => eb.selectFrom("turns").select("prompt_seq").where("turns.id", "=", claim.turn.id))
-      .where(leaseHolds(this.database, claim.fence))
-      .execute();
+    // Losing it leaves the thread in doubt, which is safe.
+    await this.database.unflushed((db) =>
+      db
+        .updateTable("threads")
+        .set((eb) => ({ seen_seq: eb.fn.coalesce("sent_seq", "seen_seq"), sent_seq: null }))
+        .where("id", "=", threadId)
+        .where("sent_seq", "=", (eb) =>
+          eb.selectFrom("turns").select("prompt_seq").where("turns.id", "=", claim.turn.id),
+        )
+        .where(leaseHolds(this.database, claim.fence))
+        .execute(),
+    );
   }
 }
 

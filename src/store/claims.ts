@@ -47,18 +47,21 @@ export class ClaimStore {
       );
     }
     if (shared) next = next.forUpdate().skipLocked();
-    const rows = await db
-      // Materialized, so that the limit and the row locks apply once whatever the plan.
-      .with(
-        (cte) => cte("next").materialized(),
-        () => next,
-      )
-      .updateTable("turns")
-      .set({ status: "running", fence, started_at: now })
-      .where("seq", "in", (eb) => eb.selectFrom("next").select("next.seq"))
-      .where(leaseHolds(this.database, fence))
-      .returning(CLAIMED)
-      .execute();
+    // Codex gets nothing before the binding check has committed, so a claim that is lost is a turn that never began.
+    const rows = await this.database.unflushed((held) =>
+      held
+        // Materialized, so that the limit and the row locks apply once whatever the plan.
+        .with(
+          (cte) => cte("next").materialized(),
+          () => next,
+        )
+        .updateTable("turns")
+        .set({ status: "running", fence, started_at: now })
+        .where("seq", "in", (eb) => eb.selectFrom("next").select("next.seq"))
+        .where(leaseHolds(this.database, fence))
+        .returning(CLAIMED)
+        .execute(),
+    );
     return rows.map((row) => toClaim(row, replica, fence));
   }
 

@@ -25,6 +25,11 @@ export interface Database {
   bus: Bus;
   /** Present if other replicas may use the database too. */
   shared?: Sharing;
+  /**
+   * For writes on which nothing is acknowledged, and which need not wait for the disk. A power cut can lose them,
+   * but never once a later commit has been flushed.
+   */
+  unflushed<T>(write: (db: Queries) => Promise<T>): Promise<T>;
   /** Until `transaction` ends, no other that asks for `name` goes on. */
   exclude(transaction: Queries, name: string): Promise<void>;
   /** Whether `error` says that the database cannot serve now (full, locked, down), and not that a query is wrong. */

@@ -154,7 +154,8 @@ export class EndingStore {
 
   #announce(ended: StoredTurn): StoredTurn {
     this.database.bus.publish(`ended:${ended.turn.id}`, null);
-    this.database.bus.publish("queue", null);
+    // A gateway looks at the queue by itself when one of its lanes is freed, and another replica may have room.
+    if (this.database.shared) this.database.bus.publish("queue", null);
     this.outbox.announce();
     return ended;
   }

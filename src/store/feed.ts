@@ -2,7 +2,7 @@
 import { setImmediate as nextTurnOfLoop } from "node:timers/promises";
 import { type RawBuilder, type Selectable, type SelectQueryBuilder, sql } from "kysely";
 import type { EventType } from "../events.ts";
-import type { Database } from "./database.ts";
+import type { Database, Queries } from "./database.ts";
 import { isNotable, typeOf } from "./feed-kinds.ts";
 import { isoTime, type Page } from "./page.ts";
 import type { EventsTable, Tables } from "./tables.ts";
@@ -63,7 +63,7 @@ export class FeedStore {
       turn_id: turnId,
       data: JSON.stringify(data),
     }));
-    await this.database.db.transaction().execute(async (transaction) => {
+    const insert = async (transaction: Queries): Promise<void> => {
       // Ids must become visible in order, or a reader that resumes after one would skip another.
       await this.database.exclude(transaction, "feed");
       const named = [...new Set(rows.map(({ session }) => session ?? ""))];
@@ -71,7 +71,8 @@ export class FeedStore {
       const keys = new Set<string | null>([null, ...known.map(({ key }) => key)]);
       const kept = rows.filter(({ session }) => keys.has(session));
       if (kept.length > 0) await transaction.insertInto("events").values(kept).execute();
-    });
+    };
+    await this.database.unflushed((db) => db.transaction().execute(insert));
     this.database.bus.publish("feed", null);
   }
 

@@ -26,13 +26,19 @@ const LEASE_MS = 100 * 365 * 86_400_000;
 type Connection = SqliteDatabase & { readonly inTransaction: boolean };
 
 export function openSqlite(file: string): Database {
-  const db = new Kysely<Tables>({ dialect: new WriterFirstDialect(withStatementCache(connect(file))) });
+  const connection = connect(file);
+  const db = new Kysely<Tables>({ dialect: new WriterFirstDialect(withStatementCache(connection)) });
   return {
     dialect: "sqlite",
     db,
     now: sql<number>`cast(unixepoch('subsec') * 1000 as integer)`,
     leaseMs: LEASE_MS,
     bus: new Bus(),
+    unflushed: (write) =>
+      db.connection().execute(async (held) => {
+        connection.exec("pragma synchronous = normal");
+        return write(held).finally(() => connection.exec("pragma synchronous = full"));
+      }),
     // Every transaction already excludes all others.
     exclude: async () => {},
     isOutage: (error) => /^SQLITE_(BUSY|LOCKED|FULL|IOERR|READONLY|CANTOPEN)/.test(codeOf(error) ?? ""),

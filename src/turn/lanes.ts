@@ -123,7 +123,8 @@ export class Lanes {
     this.options.emit({ type: "turn.started", turn: claim.turn, durationMs: Date.now() - claim.queuedAt });
     const done = this.#see(claim, stop.signal).then(() => {
       this.#lanes.delete(claim.turn.id);
-      void this.#claiming.request();
+      // Whoever waits for this turn is answered first.
+      setImmediate(() => void this.#claiming.request());
     });
     this.#lanes.set(claim.turn.id, { claim, stop, done });
   }

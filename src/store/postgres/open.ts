@@ -24,6 +24,8 @@ export async function openPostgres(url: string): Promise<Database> {
     leaseMs: LEASE_MS,
     bus,
     shared: { leaseDb, limitToLease },
+    // Other replicas act on what they read, so nothing that they can see may be lost.
+    unflushed: (write) => write(db),
     async exclude(transaction: Queries, name: string): Promise<void> {
       await sql`select pg_advisory_xact_lock(hashtext(${name}))`.execute(transaction);
     },
