@@ -11,7 +11,7 @@ import { type LivePolicy, PolicySet } from "./policy/policy-set.ts";
 import { type RelayService, startRelay } from "./relay/service.ts";
 import { lockDataDir } from "./store/data-dir.ts";
 import { openStore, type Store } from "./store/store.ts";
-import { startTelemetry, type Telemetry } from "./telemetry/telemetry.ts";
+import { createTelemetry, type Telemetry } from "./telemetry/telemetry.ts";
 import type { Vitals } from "./telemetry/vitals.ts";
 import { startEngine } from "./turn/engine.ts";
 import { Intake } from "./turn/intake.ts";
@@ -78,14 +78,11 @@ async function assemble(
   onClose(release);
   const store = await openStore(config);
   onClose(() => store.close());
-  const telemetry = await startTelemetry({ config, env, store, logTo });
+  const telemetry = createTelemetry({ config, env, store, logTo });
   onClose(() => telemetry.close());
   const { emit, log, startTrace } = telemetry;
   for (const problem of [...config.agents.values()].map(workspaceProblem)) if (problem) log.error(problem);
 
-  const { webhook } = config.delivery;
-  const courier = webhook && onlySession === undefined ? startCourier({ webhook, env, store, emit }) : undefined;
-  onClose(() => courier?.close());
   const lease = new Lease(store.leases, replica, config.limits.concurrentTurns);
   await lease.start();
   onClose(() => lease.release());
@@ -94,6 +91,12 @@ async function assemble(
   lease.offerWhile(() => codex.problem === undefined);
   onClose(() => codex.stop());
   onClose(() => relay.close());
+  // While Codex starts, and before anything happens to a turn.
+  await telemetry.exportSpans();
+
+  const { webhook } = config.delivery;
+  const courier = webhook && onlySession === undefined ? startCourier({ webhook, env, store, emit }) : undefined;
+  onClose(() => courier?.close());
   if (onlySession === undefined) onClose(startHousekeeping({ config, store, codex, replica, emit }));
 
   const intake = new Intake({ config, store, startTrace, emit });

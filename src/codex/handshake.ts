@@ -19,9 +19,11 @@ export async function handshake(server: AppServer, requirements: Requirements): 
   });
   server.rpc.notify("initialized");
   const version = /\/(\d+\.\d+\.\d+)/.exec(userAgent)?.[1] ?? "unknown";
-  await signIn(server, requirements);
-  await checkEnforcement(server, version, requirements);
-  server.threads.transport = await readTransport(server.rpc, version);
+  [server.threads.transport] = await Promise.all([
+    readTransport(server.rpc, version),
+    checkEnforcement(server, version, requirements),
+    signIn(server, requirements),
+  ]);
   return version;
 }
 

@@ -7,7 +7,6 @@ import { messageOf, SetupError } from "../base/errors.ts";
 import { createFolders } from "../config/folders.ts";
 import type { Config } from "../config/schema.ts";
 import { type Gateway, startGateway } from "../gateway.ts";
-import { createApp } from "./app.ts";
 import { Tokens } from "./tokens.ts";
 import { urlOf } from "./url.ts";
 
@@ -72,5 +71,7 @@ async function start(
   createFolders(config);
   const tokens = new Tokens(config.dataDir, env);
   const gateway = await startGateway(config, { env, logTo });
+  // Loaded now, while Codex starts.
+  const { createApp } = await import("./app.ts");
   return { gateway, handle: getRequestListener(createApp(gateway, tokens).fetch) };
 }

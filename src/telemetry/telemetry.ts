@@ -5,13 +5,15 @@ import type { Store } from "../store/store.ts";
 import { FeedWriter } from "./feed.ts";
 import { createLogger, type Logger, logEvent } from "./logs.ts";
 import { Metrics } from "./metrics.ts";
-import { startTracing, type Tracing } from "./tracing.ts";
+import { NO_TRACING, startTracing, type Tracing } from "./tracing.ts";
 
 export interface Telemetry {
   emit: Emit;
   log: Logger;
   metrics: Metrics;
   startTrace: Tracing["startTrace"];
+  /** Loads the SDK, which is slow. No event before this has a span. */
+  exportSpans(): Promise<void>;
   /** Flushes the feed and the spans, within a bound. */
   close(): Promise<void>;
 }
@@ -24,10 +26,10 @@ export interface TelemetryOptions {
   logTo: number;
 }
 
-export async function startTelemetry({ config, env, store, logTo }: TelemetryOptions): Promise<Telemetry> {
+export function createTelemetry({ config, env, store, logTo }: TelemetryOptions): Telemetry {
   const log = createLogger(config.telemetry.logLevel, logTo);
   const metrics = new Metrics(config);
-  const tracing = await startTracing(config, env, log);
+  let tracing = NO_TRACING;
   const feed = new FeedWriter(store.feed, log);
   const sinks: Emit[] = [
     (event) => metrics.record(event),
@@ -38,7 +40,10 @@ export async function startTelemetry({ config, env, store, logTo }: TelemetryOpt
   return {
     log,
     metrics,
-    startTrace: tracing.startTrace,
+    startTrace: (agent, traceparent) => tracing.startTrace(agent, traceparent),
+    async exportSpans(): Promise<void> {
+      tracing = await startTracing(config, env, log);
+    },
     emit(event: GatewayEvent): void {
       for (const sink of sinks) {
         try {

@@ -11,15 +11,17 @@ export interface Tracing {
   close(): Promise<void>;
 }
 
+/** Logs and callers get a trace id even when no span is exported. */
+export const NO_TRACING: Tracing = Object.freeze<Tracing>({
+  startTrace: (_agent, traceparent) => ({ ...newTrace(traceparent), sampled: false }),
+  record: () => {},
+  close: async () => {},
+});
+
 export async function startTracing(config: Config, env: NodeJS.ProcessEnv, log: Logger): Promise<Tracing> {
   // The SDK is the gateway's heaviest import, so only those who trace pay for it.
   if (exportsSpans(env)) return (await import("./otel.ts")).startOtel(config.telemetry.captureContent, log);
-  return {
-    // Logs and callers get a trace id even when no span is exported.
-    startTrace: (_agent, traceparent) => ({ ...newTrace(traceparent), sampled: false }),
-    record: () => {},
-    close: async () => {},
-  };
+  return NO_TRACING;
 }
 
 function exportsSpans(env: NodeJS.ProcessEnv): boolean {
