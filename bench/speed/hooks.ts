@@ -39,11 +39,14 @@ export async function hooks(lab: Lab): Promise<Row[]> {
     () => slowestHook("shell", 1),
     () => bare.turn("shell", "shell").then(() => median(bare.hookTimes.splice(0))),
   );
+  const { data } = await ours.call("GET", "/v1/events/history?kind=relay.invoked");
+  const own = median((data as { data: { durationMs: number } }[]).map((event) => event.data.durationMs));
   const bursts: number[] = [];
   for (let round = 0; round < BURSTS; round++) bursts.push(await slowestHook("burst", BURST));
   await Promise.all([ours.stop(), bare.stop()]);
   return [
     { measure: "One hook as Codex reports it, against `echo`", unit: "ms", ...one, target: { atMost: 1 } },
+    { measure: "Of that, in the gateway", unit: "ms", value: own },
     { measure: `The slowest of ${BURST} hooks at once`, unit: "ms", value: median(bursts), target: { atMost: 100 } },
   ];
 }
