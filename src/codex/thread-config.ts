@@ -62,7 +62,8 @@ export function threadParams(spec: ThreadSpec): { config: CodexConfig } & Record
       ...SETTINGS,
       ...hookConfig(hooks),
       ...(hooks.route.transport === "mcp" && { [`mcp_servers.${NAME}`]: mcpServer(hooks.route, hooks.timeoutSec) }),
-      ...(sandboxed && { [`permissions.${NAME}`]: permissionProfile(spec) }),
+      // Codex's own skills lie in its home, so the model would be sent to read files that the sandbox hides.
+      ...(sandboxed && { [`permissions.${NAME}`]: permissionProfile(spec), "skills.bundled.enabled": false }),
     },
   };
 }

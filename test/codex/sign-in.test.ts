@@ -58,4 +58,5 @@ test("a custom provider reads its key from the environment, of which the agent's
   expect(environment).toContain("PATH=");
   expect(environment).not.toMatch(/private-|TURNKEEPER_/);
   expect(files?.match(/Permission denied/g)).toHaveLength(3);
+  expect(JSON.stringify(site.lastRequest.body)).not.toContain("skills/.system");
 });
