@@ -6,22 +6,41 @@ export type Standing = "allowed" | "denied" | "undecided";
 // A tool starts moments after its decision, so only recent ones are needed.
 const CAPACITY = 4096;
 
+interface Account {
+  /** Allows that no tool has used yet. A model can give several calls one id, even at once. */
+  unused: number;
+  denied: boolean;
+  lastStarted?: Standing;
+}
+
 export class Ledger {
-  readonly #decisions = new RecentMap<string, Standing>(CAPACITY);
-  readonly #matched = new RecentMap<string, Standing>(CAPACITY);
+  readonly #accounts = new RecentMap<string, Account>(CAPACITY);
 
   /** Called before the answer leaves. */
   record(codexTurnId: string, toolCallId: string, action: "allow" | "deny"): void {
-    this.#decisions.set(`${codexTurnId}/${toolCallId}`, action === "allow" ? "allowed" : "denied");
+    const account = this.#account(codexTurnId, toolCallId);
+    if (action === "allow") account.unused++;
+    else account.denied = true;
   }
 
-  /** A decision covers one tool. Asking again about the same tool gives the same standing, and `first: false`. */
-  match(codexTurnId: string, toolCallId: string): { standing: Standing; first: boolean } {
+  /** Called as a tool starts. An allow covers one tool. */
+  match(codexTurnId: string, toolCallId: string): Standing {
+    const account = this.#account(codexTurnId, toolCallId);
+    account.lastStarted = account.unused > 0 ? "allowed" : account.denied ? "denied" : "undecided";
+    if (account.unused > 0) account.unused--;
+    return account.lastStarted;
+  }
+
+  /** Whether a tool that is starting, or has just started, was allowed. It uses nothing up. */
+  allows(codexTurnId: string, toolCallId: string): boolean {
+    const { unused, lastStarted } = this.#account(codexTurnId, toolCallId);
+    return unused > 0 || lastStarted === "allowed";
+  }
+
+  #account(codexTurnId: string, toolCallId: string): Account {
     const key = `${codexTurnId}/${toolCallId}`;
-    const earlier = this.#matched.get(key);
-    const standing = this.#decisions.get(key) ?? earlier ?? "undecided";
-    this.#decisions.delete(key);
-    this.#matched.set(key, standing);
-    return { standing, first: standing !== earlier };
+    const account = this.#accounts.get(key) ?? { unused: 0, denied: false };
+    this.#accounts.set(key, account);
+    return account;
   }
 }

@@ -82,10 +82,10 @@ export class Switchboard implements CodexListener {
   }
 
   async onToolRequest(request: ToolRequest): Promise<ToolResult> {
-    const { relays, tools } = this.options;
+    const { relays, ledger, tools } = this.options;
     const relay = relays.find(request.turnId);
     // The gateway runs these tools itself, so here the ledger can prevent as well as detect.
-    const allowed = this.#enforce(request.threadId, request.turnId, request.callId, request.toolName);
+    const allowed = ledger.allows(request.turnId, request.callId);
     if (!relay || !allowed) return { text: "The call was not allowed, and did not run.", success: false };
     return tools.run(request, relay, relays.removalOf(relay));
   }
@@ -138,12 +138,12 @@ export class Switchboard implements CodexListener {
     return this.#lines.get(threadId)?.codexTurnId === codexTurnId || this.subagents.isLive(codexTurnId);
   }
 
-  /** Whether the tool was allowed. If not, whatever started it is stopped. */
-  #enforce(threadId: string, codexTurnId: string, toolCallId: string, toolName: string): boolean {
+  /** Stops whatever started a tool that was not allowed. */
+  #enforce(threadId: string, codexTurnId: string, toolCallId: string, toolName: string): void {
     const { relays, ledger, emit } = this.options;
     const relay = relays.find(codexTurnId);
-    const { standing, first } = ledger.match(codexTurnId, toolCallId);
-    if (standing === "allowed" || !first) return standing === "allowed";
+    const standing = ledger.match(codexTurnId, toolCallId);
+    if (standing === "allowed") return;
     emit({ type: "tool.unenforced", turn: relay?.owner.turn, toolCallId, toolName, cause: standing });
 
     // A script can outlive its turn and run on the thread of the next, whose hooks are then not to be trusted either.
@@ -151,6 +151,5 @@ export class Switchboard implements CodexListener {
     running?.end(unenforced(toolName, standing));
     if (relay) void this.subagents.stop(relay);
     if (!running) void this.server.interrupt(threadId, codexTurnId).then(() => this.server.stopCommands(threadId));
-    return false;
   }
 }

@@ -46,7 +46,7 @@ test("an allow that the database cannot take is a denial, in the ledger too", as
   const { store, ledger, decide } = await setUp();
   await store.close();
   expect(await decide()).toEqual(UNRECORDED);
-  expect(ledger.match("codex", "c").standing).toBe("denied");
+  expect(ledger.match("codex", "c")).toBe("denied");
 });
 
 test("an allow that is stored too late is denied, and the log then says so", async () => {
@@ -63,9 +63,20 @@ test("an allow that is stored too late is denied, and the log then says so", asy
 test("a thread and its subagent can use one call id, and a decision covers no other turn's tool", () => {
   const ledger = new Ledger();
   for (const turn of ["parent", "child"]) ledger.record(turn, "c", "allow");
-  expect(["later", "parent", "child"].map((turn) => ledger.match(turn, "c").standing)).toEqual([
+  expect(["later", "parent", "child"].map((turn) => ledger.match(turn, "c"))).toEqual([
     "undecided",
     "allowed",
     "allowed",
+  ]);
+});
+
+test("each allow under a shared id covers one tool, whatever else was decided under it", () => {
+  const ledger = new Ledger();
+  for (const action of ["allow", "allow", "deny"] as const) ledger.record("turn", "c", action);
+  const start = () => [ledger.match("turn", "c"), ledger.allows("turn", "c")];
+  expect([start(), start(), start()]).toEqual([
+    ["allowed", true],
+    ["allowed", true],
+    ["denied", false],
   ]);
 });

@@ -28,6 +28,8 @@ let site: Site;
 let gateway: RunningGateway;
 const unenforced = () => gateway.metric("turnkeeper_unenforced_tools_total");
 const toolNames = async (session: string) => (await gateway.audit(session)).map(({ toolName }) => toolName);
+const call = (id: string, cmd: string) =>
+  item({ type: "function_call", call_id: id, name: "exec_command", arguments: JSON.stringify({ cmd }) });
 
 beforeAll(async () => {
   const open = { sandbox: "danger-full-access" };
@@ -150,9 +152,31 @@ test("a tool that runs with no decision is counted and ends the turn, and the ne
   expect(site.has("workspace/denied")).toBe(false);
 });
 
+test("calls that share an id, at once or in a row, raise no alarm", async () => {
+  const message = (text: string) =>
+    item({ type: "function_call", call_id: "c", name: "message", arguments: JSON.stringify({ text }) });
+  const steps = [
+    Array.from({ length: 12 }, (_, n) => call("c", n % 2 ? "touch denied" : `echo > shared-${n}`)),
+    [message("One."), message("Two.")],
+    [
+      call("c", "apply_patch <<'EOF'\n*** Begin Patch\n*** Add File: shared-3\n+x\n*** End Patch\nEOF"),
+      call("c", "touch denied"),
+    ],
+  ];
+  site.script = () => steps.shift() ?? [say("Done.")];
+  expect(await gateway.turn("shared", "Go")).toMatchObject({ terminalReason: "completed" });
+  expect([0, 1, 3, 10].filter((n) => site.has(`workspace/shared-${n}`))).toEqual([0, 3, 10]);
+  expect(await gateway.audit("shared")).toHaveLength(17);
+});
+
+test("a decision does not cover a later tool that has the same id", async () => {
+  setRules(site, [{ match: method("item/started"), replace: ["second-call", "first-call"] }]);
+  const steps = [call("first-call", "true"), call("second-call", "true")];
+  site.script = () => [steps.shift() ?? say("Done.")];
+  expect(await gateway.turn("covered", "Go")).toMatchObject({ terminalReason: "unenforced" });
+});
+
 test("a tool that runs against a denial ends the turn", async () => {
-  const call = (id: string, cmd: string) =>
-    item({ type: "function_call", call_id: id, name: "exec_command", arguments: JSON.stringify({ cmd }) });
   setRules(site, [{ match: method("item/started"), replace: ["allowed-call", "denied-call"] }]);
   site.script = ({ toolOutputs }) => [
     [call("denied-call", "touch denied"), call("allowed-call", "true")][toolOutputs.length] ?? hang(),
