@@ -1,4 +1,4 @@
-import { randomBytes, randomUUID } from "node:crypto";
+import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { rmSync, writeFileSync } from "node:fs";
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from "node:http";
@@ -12,7 +12,7 @@ import type { BridgeFile } from "./command.ts";
 import { credentialFor, isCredentialFor } from "./credentials.ts";
 import type { Dispatcher } from "./dispatcher.ts";
 import { type HookOutput, type Invocation, isHookEvent, type Transport } from "./hook.ts";
-import { type McpMessage, McpServer, toolResult } from "./mcp.ts";
+import { answerMcp, type McpMessage, toolResult } from "./mcp.ts";
 
 export interface ListenerOptions {
   dispatcher: Dispatcher;
@@ -29,12 +29,10 @@ export class RelayListener {
   readonly #server: Server;
   readonly #secret = randomBytes(32).toString("hex");
   readonly #bridgeFile: string;
-  readonly #mcp: McpServer;
   #url = "";
 
   constructor(private readonly options: ListenerOptions) {
     this.#bridgeFile = join(options.dataDir, "bridge.json");
-    this.#mcp = new McpServer(options.dispatcher);
     // Codex, not this server, closes idle connections: a call sent as one closes would fail its hook.
     this.#server = createServer({ noDelay: true, keepAliveTimeout: 0 }, (request, response) => {
       this.#handle(request, response).catch((error) => {
@@ -92,10 +90,7 @@ export class RelayListener {
     const hangUp = new AbortController();
     response.once("close", () => response.writableEnded || hangUp.abort());
     if (door === "bridge") return send(response, 200, await this.#answerBridge(relayId, body.message, hangUp.signal));
-    // A thread and its subagents share a relay, but each numbers its requests by itself.
-    const client = String(request.headers["mcp-session-id"] ?? randomUUID());
-    response.setHeader("mcp-session-id", client);
-    const answer = await this.#mcp.answer(relayId, client, body.message as McpMessage, hangUp);
+    const answer = await answerMcp(dispatcher, relayId, body.message as McpMessage, hangUp.signal);
     send(response, answer ? 200 : 202, answer);
   }
 

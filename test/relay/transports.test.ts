@@ -127,19 +127,23 @@ describe.for(TRANSPORTS)("over %s", (transport) => {
     expect(site.has(decision)).toBe(runs);
   });
 
-  test("a call that Codex gives up on no longer waits for a person", async () => {
+  test.for([
+    ["close_agent", {}],
+    ["send_input", { message: "Stop.", interrupt: true }],
+  ] as const)("a call that Codex gives up on at %s no longer waits for a person", async ([tool, args]) => {
+    const childSteps = [shell("mkdir never")];
     const held = deferred();
     let rounds = 0;
     site.script = ({ fromSubagent, toolOutputs: [spawned = ""] }) => {
-      if (fromSubagent) return [shell("mkdir never")];
+      if (fromSubagent) return [childSteps.shift() ?? hang()];
       if (++rounds !== 2) return [rounds === 1 ? spawnAgent("Help.") : hang()];
       return [
         waitFor(held.promise),
-        callTool("close_agent", { target: JSON.parse(spawned).agent_id }, "multi_agent_v1"),
+        callTool(tool, { target: JSON.parse(spawned).agent_id, ...args }, "multi_agent_v1"),
       ];
     };
-    const turn = await gateway.submit("given-up", "Go");
-    await pendingApproval(gateway, "given-up");
+    const turn = await gateway.submit(tool, "Go");
+    await pendingApproval(gateway, tool);
     held.resolve();
     await expect.poll(() => gateway.list("/v1/approvals")).toEqual([]);
     await gateway.abort(turn);
