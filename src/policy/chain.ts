@@ -1,6 +1,6 @@
 import { within } from "../base/async.ts";
 import { messageOf } from "../base/errors.ts";
-import type { Action, CallContext, Policy, ToolCall, Verdict } from "./policy.ts";
+import { type Action, type CallContext, type Policy, STRICTNESS, type ToolCall, type Verdict } from "./policy.ts";
 
 /** One policy's part in a decision. */
 export interface PolicyStep {
@@ -15,8 +15,6 @@ export interface PolicyStep {
 export interface Judgement extends Verdict {
   steps: PolicyStep[];
 }
-
-const STRICTNESS: Record<Action, number> = { allow: 0, ask: 1, deny: 2 };
 
 /** Asks each policy in turn. The strictest verdict stands, the first among equals, and a denial ends the chain. */
 export async function runChain(

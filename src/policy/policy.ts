@@ -1,5 +1,7 @@
 export type Action = "allow" | "ask" | "deny";
 
+export const STRICTNESS: Readonly<Record<Action, number>> = { allow: 0, ask: 1, deny: 2 };
+
 export type ToolParams = Record<string, unknown>;
 
 /** A tool call that waits for a decision. */

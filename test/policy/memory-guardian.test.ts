@@ -76,6 +76,13 @@ describe("checked against what real Bash does", () => {
     if false; then cd src; fi; rm MEMORY.md
     cd src && cd - && rm MEMORY.md
     pushd src; popd; rm MEMORY.md
+    mkdir notes.txt; cd notes.txt; rm MEMORY.md
+    mkdir new && cd new && cd ..⏎rm MEMORY.md
+    mkdir src && cd src⏎rm MEMORY.md
+    set -e; set +e; cd missing; rm MEMORY.md
+    set -e; cd missing || true; rm MEMORY.md
+    set -e; cd missing && true; rm MEMORY.md
+    true || cd src || exit; rm MEMORY.md
     env -C memory rm day.md
     // Links
     echo x > shortcut
@@ -96,6 +103,7 @@ describe("checked against what real Bash does", () => {
     for f in *.md; do rm "$f"; done
     rm $(ls *.md)
     echo MEMORY.md | xargs rm
+    find . -name '*.md' | sort | xargs rm
     find . -name '*.md' -delete
     find memory -type f -exec rm {} +
     find . -iname 'memory.*' -print0 | xargs -0 sed -i s/old/new/
@@ -127,6 +135,11 @@ describe("checked against what real Bash does", () => {
     cd backup⏎rm MEMORY.md
     cd backup || exit; rm *
     mkdir app && cd app && echo x > AGENTS.md
+    mkdir app; cd app; echo x > AGENTS.md
+    mkdir -p app && cd app⏎echo x > AGENTS.md
+    mkdir -p out/build⏎cd out⏎rm -rf *
+    cd missing || exit 1; rm -rf *
+    set -euo pipefail⏎cd missing⏎rm -rf *
     dir=$(mktemp -d); cd "$dir"; echo x > AGENTS.md
     for f in *.txt; do echo x > "$f"; done
     find . -name '*.pyc' -delete

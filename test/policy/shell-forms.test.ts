@@ -157,6 +157,17 @@ test.each(table`
   watch -n 5 git push
   parallel git push ::: a b
   uv run git push
+  pipenv run git push
+  conda run -n base git push
+  direnv exec . git push
+  ssh-agent bash -c 'ssh-add key; git push'
+  sshpass -p secret git push
+  screen -dmS ship git push
+  proxychains4 -q git push
+  caffeinate -t 60 git push
+  xvfb-run -a git push
+  pkexec --user ci git push
+  systemd-run --scope -p MemoryMax=1G git push
   tmux new-session -d -s ship 'git push'
   tmux send-keys -t ship 'git push' Enter
   git submodule foreach --recursive 'git push'
@@ -207,6 +218,7 @@ test.each(table`
   mkdir -p src/{a,b}/{c,d} && touch f{1..100}
   trap 'rm -f "$tmp"' EXIT
   rm -rf node_modules "$build" ./dist/* /tmp/cache
+  screen -r $SESSION
 `)("%j is allowed", async (script) => {
   expect(await judge(firewall, script)).toMatchObject({ action: "allow", rule: "default" });
 });

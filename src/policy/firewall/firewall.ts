@@ -1,11 +1,9 @@
 import { Disk, TooManyPathsError } from "../paths/disk.ts";
-import type { Action, CallContext, Policy, ToolCall, Verdict } from "../policy.ts";
+import { type Action, type CallContext, type Policy, STRICTNESS, type ToolCall, type Verdict } from "../policy.ts";
 import { BUILTIN_RULES } from "./builtin-rules.ts";
 import type { FirewallConfig } from "./config.ts";
 import { compileRule, type Rule } from "./rule.ts";
 import { remainderOf, type Subject, subjectsOf } from "./subjects.ts";
-
-const STRICTNESS: Readonly<Record<Action, number>> = { allow: 0, ask: 1, deny: 2 };
 
 const DEFAULT_REASONS: Readonly<Record<Action, string>> = {
   allow: "No firewall rule objects to this call.",

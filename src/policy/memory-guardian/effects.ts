@@ -7,6 +7,7 @@ import { dropStart, literal, unseenWords, type Word, wordOf } from "../shell/wor
 export type Effect =
   /** `write` changes a file through any link. `remove` takes the name itself. `deep` reaches all that a folder holds. */
   | { kind: "write" | "remove"; path: Word; deep: boolean }
+  | { kind: "mkdir"; path: Word; deep: false }
   /** Puts a file at `to`, or inside `to` if that is a folder. */
   | { kind: "copy" | "symlink"; from: Word; to: Word; intoFolder: boolean };
 
@@ -42,6 +43,10 @@ function writesWith(flags: string, valued = ""): Effects {
 function rm(args: readonly Word[]): Effect[] {
   const { operands, has } = parseArgs(args);
   return has("--cached") ? [] : remove(operands, has("-r -R --recursive"));
+}
+
+function mkdir(args: readonly Word[]): Effect[] {
+  return parseArgs(args, "-m --mode").operands.map((path: Word): Effect => ({ kind: "mkdir", path, deep: false }));
 }
 
 function compress(args: readonly Word[]): Effect[] {
@@ -129,7 +134,7 @@ const PROGRAMS: ReadonlyMap<string, Effects> = new Map<string, Effects>([
     name,
     transfer(name),
   ]),
-  ...each("tee sponge shred mkdir mkfifo dos2unix unix2dos rename ed ex vi vim nvim nano emacs", writesOperands()),
+  ...each("tee sponge shred mkfifo dos2unix unix2dos rename ed ex vi vim nvim nano emacs", writesOperands()),
   ...each("touch truncate fallocate", writesOperands("-r --reference -d --date -s --size -t")),
   ...each("chmod chown chgrp chattr setfacl", writesOperands("--reference", "-R --recursive")),
   ...each("sed gsed", writesWith("-i --in-place", "-e --expression -f --file -i?")),
@@ -142,6 +147,7 @@ const PROGRAMS: ReadonlyMap<string, Effects> = new Map<string, Effects>([
   ["yq", writesWith("-i --inplace")],
   ["prettier", writesWith("-w --write")],
   ["git", git],
+  ["mkdir", mkdir],
   ["uniq", (args: readonly Word[]): Effect[] => write(parseArgs(args, "-f -s -w").operands.slice(1))],
   [
     "dd",

@@ -1,4 +1,4 @@
-import { basename, join } from "node:path";
+import { basename, dirname, join } from "node:path";
 import type { Disk } from "../paths/disk.ts";
 import { isWithin } from "../paths/pattern.ts";
 import type { CallContext } from "../policy.ts";
@@ -23,13 +23,14 @@ export class Inspection {
     this.#names = new FileNames({ script, disk, workspace, cwd, find });
   }
 
-  /** Effects must come in the script's order, since a link that one makes leads the later ones. */
+  /** Effects must come in the script's order, since a link or folder that one makes leads the later ones. */
   *harmed(effect: Effect, place: Place): Generator<string> {
     for (const cwd of this.#names.folders(place)) {
       if ("path" in effect) {
         for (const name of this.#names.expand(effect.path, cwd)) {
-          const path = effect.kind === "write" ? this.#disk.follow(cwd, name) : this.#disk.locate(cwd, name);
+          const path = effect.kind === "remove" ? this.#disk.locate(cwd, name) : this.#disk.follow(cwd, name);
           yield* this.#protectedAt(path, effect.deep);
+          if (effect.kind === "mkdir") this.#assumeFolder(path);
         }
         continue;
       }
@@ -43,6 +44,12 @@ export class Inspection {
           else yield* this.#overwritten(this.#disk.follow(cwd, from), this.#disk.follow("/", path));
         }
       }
+    }
+  }
+
+  #assumeFolder(path: string): void {
+    for (let folder = path; this.#disk.kind(folder) === "absent"; folder = dirname(folder)) {
+      this.#disk.assume(folder, { kind: "folder" });
     }
   }
 

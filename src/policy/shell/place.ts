@@ -22,6 +22,8 @@ export class Shell {
   place: Place;
   #previous: Place;
   readonly #stack: Place[] = [];
+  /** Under `set -e`, nothing runs after a `cd` that fails. */
+  #exitsOnError = false;
 
   constructor(place: Place) {
     this.place = place;
@@ -29,11 +31,14 @@ export class Shell {
   }
 
   run(program: string, args: readonly Word[]): void {
+    for (const { text } of program === "set" ? args : []) {
+      if (/^[-+][a-z]*e/.test(text)) this.#exitsOnError = text.startsWith("-");
+    }
     if (program !== "cd" && program !== "pushd" && program !== "popd") return;
     const from = this.place;
     const [to = literal("~")] = parseArgs(args).operands;
     if (program === "popd") this.place = this.#stack.pop() ?? from;
-    else this.place = to.text === "-" ? this.#previous : moveTo(from, to, "if-present");
+    else this.place = to.text === "-" ? this.#previous : moveTo(from, to, this.#exitsOnError ? "always" : "if-present");
     if (program === "pushd") this.#stack.push(from);
     this.#previous = from;
   }

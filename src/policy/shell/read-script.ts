@@ -131,18 +131,20 @@ class ScriptReader {
     scope.shell.place = regrade(scope.shell.place, start, "maybe");
   }
 
-  /** In `cd a && b`, `b` runs in `a` or not at all. What follows the list cannot count on that. */
+  /** In `cd a && b`, `b` runs in `a` or not at all. What follows the list can count on that only after `|| exit`. */
   #visitAndOr({ commands, operators }: AndOr, scope: Scope): void {
     const { shell } = scope;
     const start = shell.place;
-    let afterFirst = start;
+    const sureToRun = operators[0] === "&&" && /^mkdir -p /.test(textOf(commands[0])) ? 2 : 1;
+    let afterSure = start;
     for (const [at, command] of commands.entries()) {
       this.#visit(command, scope);
-      if (at === 0) afterFirst = shell.place;
+      if (at < sureToRun) afterSure = shell.place;
       if (operators[at]) shell.place = regrade(shell.place, start, operators[at] === "&&" ? "always" : "if-present");
     }
-    const grade = shell.place.moves.length === afterFirst.moves.length ? "if-present" : "maybe";
-    shell.place = regrade(shell.place, start, grade);
+    const exits = operators.indexOf("||") === operators.length - 1 && /^exit( |$)/.test(textOf(commands.at(-1)));
+    const grade = shell.place.moves.length === afterSure.moves.length ? "if-present" : "maybe";
+    shell.place = regrade(shell.place, start, exits ? "always" : grade);
   }
 
   #visitPipeline({ commands }: Pipeline, scope: Scope): void {
@@ -167,7 +169,8 @@ class ScriptReader {
     const program = words[0]?.text;
     const printed =
       program === "echo" || program === "printf" ? joinWords(parseArgs(words, "").operands.slice(1)) : undefined;
-    return { kind: "pipe", outputOf: words, text: program === "cat" ? input.text : printed };
+    const outputOf = program === "sort" && input.outputOf ? input.outputOf : words;
+    return { kind: "pipe", outputOf, text: program === "cat" ? input.text : printed };
   }
 
   /** Records the files that the redirections open, and returns the input that they leave. */
@@ -260,6 +263,10 @@ class ScriptReader {
   #cannotRead(cause: string): void {
     this.script.unreadable ??= cause;
   }
+}
+
+function textOf(node: SyntaxNode | undefined): string {
+  return node?.type === "Command" ? [node.name, ...node.args].map((word) => word?.text).join(" ") : "";
 }
 
 function subshell(scope: Scope, input: Input = scope.input): Scope {

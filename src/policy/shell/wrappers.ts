@@ -111,6 +111,12 @@ function tmux(args: readonly Word[]): Launch[] {
   return operands.length === 1 ? scripts(operands) : [{ command: operands }];
 }
 
+function screen(args: readonly Word[]): Launch[] {
+  const { operands, has } = parseArgs(args, "-S -c -e -h -p -t -T", "leading");
+  // With these, the operand names a session.
+  return has("-r -R -x -X -l") ? [] : [{ command: operands }];
+}
+
 function npx(args: readonly Word[]): Launch[] {
   const { operands, values } = parseArgs(args, "-p --package -c --call -w --workspace", "leading");
   return [{ command: operands }, ...scripts(values("-c --call"))];
@@ -139,8 +145,11 @@ const OTHERS: ReadonlyMap<string, Unwrap> = new Map<string, Unwrap>([
   ["at", (): Launch[] => [STDIN]],
   ["bundle", subcommands({ exec: prefix() })],
   ["busybox", prefix()],
+  ["caffeinate", prefix("-t -w")],
   ["chroot", prefix("--userspec --groups", 1)],
   ["chrt", prefix("", 1)],
+  ["conda", subcommands({ run: prefix("-n --name -p --prefix --cwd") })],
+  ["direnv", subcommands({ exec: prefix("", 1) })],
   ["doas", sudo],
   ["docker", subcommands({ exec: containerExec }, GLOBAL_OPTIONS.get("docker"))],
   ["fakeroot", prefix()],
@@ -151,16 +160,24 @@ const OTHERS: ReadonlyMap<string, Unwrap> = new Map<string, Unwrap>([
   ["npm", subcommands({ exec: npx, x: npx })],
   ["npx", npx],
   ["parallel", parallel],
+  ["pipenv", subcommands({ run: prefix() })],
+  ["pkexec", prefix("-u --user")],
   ["pnpm", subcommands({ exec: prefix(), dlx: prefix() })],
   ["poetry", subcommands({ run: prefix() })],
+  ["proxychains", prefix("-f")],
+  ["proxychains4", prefix("-f")],
   ["runuser", su],
+  ["screen", screen],
   ["script", (args: readonly Word[]): Launch[] => scripts(parseArgs(args, "-c --command").values("-c --command"))],
   ["setsid", prefix()],
   ["source", (args: readonly Word[]): Launch[] => scriptFile(args[0])],
   ["ssh", ssh],
+  ["ssh-agent", prefix("-a -E -P -t")],
+  ["sshpass", prefix("-p -f -d -P")],
   ["strace", prefix("-e -o -p -s -u -E -P")],
   ["su", su],
   ["sudo", sudo],
+  ["systemd-run", prefix("-u --unit -p --property -E --setenv --uid --gid --slice")],
   ["taskset", prefix("", 1)],
   ["time", prefix("-f --format -o --output")],
   ["tmux", tmux],
@@ -170,6 +187,7 @@ const OTHERS: ReadonlyMap<string, Unwrap> = new Map<string, Unwrap>([
   ["uv", subcommands({ run: prefix("--with -p --python --project --directory --extra --group --package") })],
   ["watch", joined("-n --interval -d?")],
   ["xargs", xargs],
+  ["xvfb-run", prefix("-e -f -n -p -s -w")],
   ["yarn", subcommands({ exec: prefix(), dlx: prefix() })],
 ]);
 
