@@ -1,9 +1,10 @@
 import { type Selectable, sql } from "kysely";
 import type { ToolParams } from "../policy/policy.ts";
 import { insertDecision, storable } from "./audit.ts";
+import { readBoundedPage } from "./bounded-page.ts";
 import type { Database } from "./database.ts";
 import { leaseHolds } from "./leases.ts";
-import { isoTime, type Page, type PageRequest, readPage } from "./page.ts";
+import { isoTime, type Page, type PageRequest } from "./page.ts";
 import type { ApprovalsTable } from "./tables.ts";
 
 export type ApprovalOutcome = NonNullable<ApprovalsTable["outcome"]>;
@@ -93,9 +94,10 @@ export class ApprovalStore {
   }
 
   pending(page: PageRequest): Promise<Page<Approval>> {
-    return readPage(
+    return readBoundedPage(
       this.database.db.selectFrom("approvals").selectAll().where("outcome", "is", null),
       page,
+      { columns: ["params"] },
       toApproval,
     );
   }

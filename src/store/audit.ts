@@ -1,8 +1,9 @@
 import type { Selectable } from "kysely";
 import type { ToolParams } from "../policy/policy.ts";
+import { readBoundedPage } from "./bounded-page.ts";
 import type { Database, Queries } from "./database.ts";
 import { commitUnderLease, LeaseLostError, leaseHolds } from "./leases.ts";
-import { isoTime, type Page, type PageRequest, readPage } from "./page.ts";
+import { isoTime, type Page, type PageRequest } from "./page.ts";
 import type { AuditTable } from "./tables.ts";
 
 export interface Decision {
@@ -54,7 +55,7 @@ export class AuditStore {
     if (action !== undefined) query = query.where("action", "=", action);
     if (since !== undefined) query = query.where("at", ">=", since);
     if (until !== undefined) query = query.where("at", "<", until);
-    return readPage(query, page, toAuditRow);
+    return readBoundedPage(query, page, { columns: ["params"] }, toAuditRow);
   }
 }
 

@@ -80,3 +80,26 @@ test("each allow under a shared id covers one tool, whatever else was decided un
     ["denied", false],
   ]);
 });
+
+test("a page of the audit log or of approvals ends early when its calls are large", async () => {
+  const { store } = await setUp();
+  const params = { command: "x".repeat(7 * 2 ** 20) };
+  const call = {
+    session: "s",
+    turnId: "t",
+    toolCallId: "c",
+    toolName: "exec",
+    params,
+    rule: "r",
+    reason: "",
+    late: false,
+  };
+  for (const id of ["a", "b", "c", "d"]) {
+    await store.audit.record({ ...call, action: "deny" });
+    await store.approvals.open({ ...call, id, cwd: "/", fence: 1, grantKey: id, timeoutMs: 1000 });
+  }
+  const page = { limit: 9, order: "asc" } as const;
+  const pages = [await store.audit.list({}, page), await store.approvals.pending(page)];
+  expect(pages.flatMap(({ data, next }) => [data.length, next !== null])).toEqual([3, true, 3, true]);
+  await store.close();
+});

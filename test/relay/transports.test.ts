@@ -171,6 +171,15 @@ describe.for(TRANSPORTS)("over %s", (transport) => {
     expect(await gateway.audit("malformed")).toMatchObject(Array(2).fill({ turnId: turn.id, rule: "bad-payload" }));
     await expect.poll(() => gateway.list(`/v1/events/history?kind=relay.invoked&turn=${turn.id}`)).toHaveLength(2);
     await gateway.abort(turn);
+    await gateway.ended(turn);
+
+    const unknown = () => gateway.metric("turnkeeper_relay_not_found_total", { cause: "unknown" });
+    const before = await unknown();
+    expect((await call("", { tool_input: {} })).stdout).toContain('"deny"');
+    expect(await unknown()).toBe(before + 1);
+    expect(await gateway.list("/v1/audit?action=deny")).toContainEqual(
+      expect.objectContaining({ turnId: null, rule: "bad-payload" }),
+    );
   });
 
   test("a failed turn's callback is not found, even while the next turn holds the relay", async () => {
