@@ -1,6 +1,6 @@
 import { type Selectable, sql } from "kysely";
 import type { ToolParams } from "../policy/policy.ts";
-import { insertDecision, storable } from "./audit.ts";
+import { insertDecision } from "./audit.ts";
 import { readBoundedPage } from "./bounded-page.ts";
 import type { Database } from "./database.ts";
 import { leaseHolds } from "./leases.ts";
@@ -50,7 +50,7 @@ export class ApprovalStore {
         fence,
         cwd,
         rule,
-        reason: storable(reason),
+        reason,
         turn_id: approval.turnId,
         tool_call_id: approval.toolCallId,
         tool_name: approval.toolName,

@@ -66,21 +66,16 @@ export async function insertDecision(queries: Queries, decision: Decision): Prom
     .values({
       session,
       turn_id: decision.turnId,
-      tool_call_id: storable(decision.toolCallId),
-      tool_name: storable(decision.toolName),
+      tool_call_id: decision.toolCallId,
+      tool_name: decision.toolName,
       params: JSON.stringify(decision.params),
       action,
       rule,
-      reason: storable(reason),
+      reason,
       late: decision.late ? 1 : 0,
       at: Date.now(),
     })
     .execute();
-}
-
-/** PostgreSQL refuses NUL in text, and a reason can quote the model. */
-export function storable(text: string): string {
-  return text.replaceAll("\0", "\uFFFD");
 }
 
 function toAuditRow(row: Selectable<AuditTable>): AuditRow {
