@@ -9,6 +9,9 @@ import { Site, serveSite, toolsThenAnswer } from "../support/site.ts";
 let site: Site;
 let gateway: RunningGateway;
 
+// Codex makes mount points of its own, such as .git, and can leave them behind.
+const visibleFiles = (folder: string) => readdirSync(site.path(folder)).filter((name) => !name.startsWith("."));
+
 beforeAll(async () => {
   const agents = {
     main: {},
@@ -75,14 +78,14 @@ test("the shell cannot read dataDir, CODEX_HOME, the config or the gateway's env
 test("commands that run at once do not fail over memory paths that were absent", async () => {
   const { outputs } = await run("absent", ...Array.from({ length: 25 }, (_, index) => shell(`echo ${index}`)));
   expect(outputs.filter((output) => output.includes("exited with code 0"))).toHaveLength(25);
-  expect(readdirSync(site.path("absent"))).toEqual([]);
+  expect(visibleFiles("absent")).toEqual([]);
 });
 
 test("a command that outlives its turn still cannot create a memory file", async () => {
   const write = `${process.execPath} -e 'fs.writeFileSync("AGENTS.md", "new")' 2> error`;
   await run("absent", shell(`until [ -e go ]; do sleep 0.1; done; ${write}`, { yield_time_ms: 250 }));
   site.write("absent/go", "");
-  await expect.poll(() => readdirSync(site.path("absent"))).toEqual(["error", "go"]);
+  await expect.poll(() => visibleFiles("absent")).toEqual(["error", "go"]);
   expect(site.read("absent/error")).toContain("EROFS");
 });
 

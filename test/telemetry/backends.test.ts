@@ -65,8 +65,9 @@ test.skipIf(!otelTui || !tmux).for(["http/protobuf", "grpc"])(
       execFileSync(tmux, ["-f", "/dev/null", "-L", socket, ...args], { encoding: "utf8" });
     const ports = ["--http", http.split(":")[1], "--grpc", grpc.split(":")[1]];
     const viewer = [otelTui, "--host", "127.0.0.1", ...ports, "--disable-internal-metrics"];
-    screen("new-session", "-d", "-x", "240", "-y", "40", ...viewer);
-    onTestFinished(() => void screen("kill-server"));
+    const pid = screen("new-session", "-d", "-P", "-F", "#{pane_pid}", "-x", "240", "-y", "40", ...viewer);
+    // It outlives a closed terminal, and tmux ends with it.
+    onTestFinished(() => void process.kill(Number(pid), "SIGKILL"));
     await eventually(() => fetch(`http://${http}`));
 
     const site = await Site.create({ config: { telemetry: { codexSpans: true } } });
