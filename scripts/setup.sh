@@ -3,12 +3,9 @@
 set -eu
 cd "$(dirname "$0")/.."
 
-# Native modules are built for one version of Node.
-installed="node_modules/.installed-$(node -p process.versions.modules)"
-if ! cmp -s package-lock.json "$installed"; then
-  # The `prepare` script builds.
+# The second check fails for a SQLite module that was built for another version of Node.
+if ! { npm ls --include=dev && node -e 'new (require("better-sqlite3"))(":memory:")'; } >/dev/null 2>&1; then
   npm ci --include=dev >&2
-  cp package-lock.json "$installed"
 fi
 if [ ! -f dist/.built ] || [ -n "$(find src dashboard package.json tsconfig*.json -newer dist/.built)" ]; then
   npm run --silent build >&2
