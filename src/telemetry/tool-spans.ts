@@ -26,7 +26,8 @@ export class ToolSpans {
       case "tool.decided":
         return this.#decided(event, now);
       case "tool.finished": {
-        const call = this.#find(event);
+        // Of several calls with one id, the newest: an older one may be one whose end is never told.
+        const call = this.#newest(event.turn, ({ toolCallId }) => toolCallId === event.toolCallId);
         if (!call) return [];
         call.span.end = now;
         return [this.#end(call, event.failed ? "failed" : "completed")];
@@ -66,7 +67,7 @@ export class ToolSpans {
 
   #decided(event: GatewayEvent<"tool.decided">, now: number): Span[] {
     const { turn, action, params } = event;
-    const call = this.#find(event, params.command) ?? this.#begin(event, now);
+    const call = this.#escalatedBy(event) ?? this.#begin(event, now);
     const ruling = { "turnkeeper.policy.action": action, "turnkeeper.policy.rule": event.rule };
     call.span.end = now;
     Object.assign(call.span.attributes, ruling, {
@@ -95,13 +96,17 @@ export class ToolSpans {
     return call;
   }
 
-  /** Codex gives a request to leave the sandbox no call id, so that is matched by its command. */
-  #find({ turn, toolCallId, toolName }: Call, command?: unknown): OpenCall | undefined {
-    return this.#callsOf(turn.session).findLast(
-      (call) =>
-        call.turn.id === turn.id &&
-        (toolCallId ? call.toolCallId === toolCallId : call.toolName === toolName && call.command === command),
-    );
+  /**
+   * Only a request to leave the sandbox decides a call a second time. Codex gives it no call id, so it is matched by its
+   * command. A decision with an id is always a new call, since a model can give several calls the same one.
+   */
+  #escalatedBy({ turn, toolCallId, toolName, params }: GatewayEvent<"tool.decided">): OpenCall | undefined {
+    if (toolCallId) return undefined;
+    return this.#newest(turn, (call) => call.toolName === toolName && call.command === params.command);
+  }
+
+  #newest(turn: Call["turn"], matches: (call: OpenCall) => boolean): OpenCall | undefined {
+    return this.#callsOf(turn.session).findLast((call) => call.turn.id === turn.id && matches(call));
   }
 
   #callsOf(session: string): OpenCall[] {

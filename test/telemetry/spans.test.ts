@@ -26,7 +26,21 @@ function calls(events, spans = new Spans(false)) {
 test.for([
   ["runs from its decision to its end", [allowed(), finished()], ["call-1 completed 0-1"]],
   ["ends at a denial", [allowed({ action: "deny" }), finished()], ["call-1 denied 0-0"]],
-  ["is one span though it is decided twice", [allowed(), allowed(), finished()], ["call-1 completed 0-2"]],
+  [
+    "is one span though it also asks to leave the sandbox",
+    [allowed(), allowed({ toolCallId: "" }), finished()],
+    ["call-1 completed 0-2"],
+  ],
+  [
+    "has its own span beside another with the same id",
+    [allowed(), allowed(), finished(), finished()],
+    ["call-1 completed 1-2", "call-1 completed 0-3"],
+  ],
+  [
+    "is not ended by the denial of another with the same id",
+    [allowed(), allowed({ action: "deny" }), finished()],
+    ["call-1 denied 1-1", "call-1 completed 0-2"],
+  ],
   [
     "takes the answer to its own request to leave the sandbox",
     [

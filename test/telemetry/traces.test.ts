@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
-import { hang, say, shell } from "../../src/demo/steps.ts";
+import { hang, item, say, shell } from "../../src/demo/steps.ts";
 import { eventually, type RunningGateway, sessionPath } from "../support/gateway.ts";
 import { Site, serveSite, toolsThenAnswer } from "../support/site.ts";
 import { outliveTurn } from "./incidents.ts";
@@ -32,6 +32,17 @@ describe("with the default sampler", () => {
     gateway = await site.serve({ env: receiver.env });
   });
   afterAll(() => site.close());
+
+  test("calls that share an id have a span each", async () => {
+    const call = (cmd: string) =>
+      item({ type: "function_call", call_id: "c", name: "exec_command", arguments: JSON.stringify({ cmd }) });
+    site.script = toolsThenAnswer(call("sleep 1"), call("sleep 1"), call("touch denied"));
+    const turn = await gateway.turn("one-id", "Go");
+
+    const actions = () =>
+      receiver.named(turn, "execute_tool exec").map(({ attributes }) => attributes["turnkeeper.policy.action"]);
+    await expect.poll(() => actions().sort(), { timeout: 20_000 }).toEqual(["allow", "allow", "deny"]);
+  });
 
   test("a turn is one tree of spans, with one execute_tool a call and none of its text", async () => {
     site.script = toolsThenAnswer(shell("echo private-command"), shell("touch private-file"), shell("exit 3"));

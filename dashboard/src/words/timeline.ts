@@ -16,6 +16,9 @@ export interface TimelineStep {
   trailing?: boolean;
 }
 
+type Decided = TypedEvent & { type: "tool.decided" };
+type Finished = TypedEvent & { type: "tool.finished" };
+
 // The turn's row tells the first two, and a tool's decision the others.
 const TOLD_ELSEWHERE = new Set(["turn.queued", "turn.started", "relay.invoked", "tool.finished"]);
 
@@ -34,13 +37,14 @@ export function timelineOf(turn: Turn, events: TypedEvent[], audit: AuditRow[], 
   }
 
   const untold = new Set(audit);
+  const ends = endsOfCalls(events);
   for (const event of events) {
     if (TOLD_ELSEWHERE.has(event.type)) continue;
     const step = stepOf(event, events);
     if (event.type === "tool.decided") {
       const row = [...untold].find(({ toolCallId }) => toolCallId === event.data.toolCallId);
       if (row) untold.delete(row);
-      steps.push({ ...step, ...(row && toolStep(row)), ...runOf(event, events, row) });
+      steps.push({ ...step, ...(row && toolStep(row)), ...runOf(event, ends.get(event), row) });
     } else steps.push(step);
   }
   // Audit rows are kept for longer than events.
@@ -83,16 +87,22 @@ function toolStep({ action, toolName, params, rule, reason }: AuditRow): Omit<Ti
   };
 }
 
+/** A model can give several calls one id. An end then goes to the newest that was allowed and has none yet. */
+function endsOfCalls(events: TypedEvent[]): Map<Decided, Finished> {
+  const allowed: Decided[] = [];
+  const ends = new Map<Decided, Finished>();
+  for (const event of events) {
+    if (event.type === "tool.decided" && event.data.action === "allow") allowed.push(event);
+    if (event.type !== "tool.finished") continue;
+    const call = allowed.findLast((each) => each.data.toolCallId === event.data.toolCallId && !ends.has(each));
+    if (call) ends.set(call, event);
+  }
+  return ends;
+}
+
 /** A tool that ran lasts until it finished. */
-function runOf(
-  decided: TypedEvent & { type: "tool.decided" },
-  events: TypedEvent[],
-  row?: AuditRow,
-): Partial<TimelineStep> {
-  const finished = events.find(
-    ({ type, data }) => type === "tool.finished" && data.toolCallId === decided.data.toolCallId,
-  );
-  if (finished?.type !== "tool.finished") return {};
+function runOf(decided: Decided, finished: Finished | undefined, row: AuditRow | undefined): Partial<TimelineStep> {
+  if (!finished) return {};
   const { failed, durationMs } = finished.data;
   const ruling = row ? toolStep(row).detail : `${describe(decided)}.`;
   return {
