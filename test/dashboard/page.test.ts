@@ -13,7 +13,7 @@ const panel = (page: Page, name: string) => page.getByRole("region", { name, exa
 const tile = (page: Page, name: string) => page.locator(".tile", { hasText: name }).locator("strong");
 
 describe.skipIf(!CHROMIUM)("the dashboard", () => {
-  const parentEnded = deferred();
+  const [parentEnded, delegatorEnded] = [deferred(), deferred()];
   const shared = sharedGateway({
     env: { TURNKEEPER_READ_TOKEN: READ_TOKEN },
     config: {
@@ -22,7 +22,9 @@ describe.skipIf(!CHROMIUM)("the dashboard", () => {
     },
     script: ({ prompt, toolOutputs, fromSubagent }) => {
       const first = toolOutputs.length === 0;
+      if (prompt === "Linger" && first) return [waitFor(delegatorEnded.promise), shell("echo late")];
       if (fromSubagent) return first ? [waitFor(parentEnded.promise), shell("echo orphaned")] : [say("Done.")];
+      if (prompt === "Delegate" && first) return [spawnAgent("Linger")];
       if (prompt === "Delegate, then fail") return first ? [spawnAgent("Work")] : [refuse(400)];
       if (prompt.startsWith("$ ") && first) return [shell(prompt.slice(2))];
       return [say(`You said: ${prompt.split("\n").at(-1)}`)];
@@ -77,6 +79,17 @@ describe.skipIf(!CHROMIUM)("the dashboard", () => {
     await textOf(panel(page, "Timeline")).toMatch(/Queue.*Binding.*Tool allowed.*Tool denied\$ echo orphaned/);
     const trace = await page.getByRole("link", { name: "Jaeger" }).getAttribute("href");
     expect(trace).toBe(`http://127.0.0.1:16686/trace/${turn.traceId}`);
+  });
+
+  test("a subagent's callback after its turn is late, and is not said to be within the grace", async () => {
+    const { gateway } = shared;
+    await gateway.turn("late", "Delegate");
+    delegatorEnded.resolve();
+    const late = () => gateway.list("/v1/events/history?kind=relay.late:subagent&session=late");
+    await expect.poll(late).not.toEqual([]);
+    const page = await signedIn("/");
+    const figure = page.locator(".tile", { has: page.getByRole("heading", { name: "Late callbacks", exact: true }) });
+    await textOf(figure.locator("strong")).toMatch(/^[1-9]/);
   });
 
   test("an approval is shown to a reader, and answered by an admin", async () => {
