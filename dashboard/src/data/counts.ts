@@ -15,6 +15,6 @@ export function totalOf(counts: Counts, name: string): number {
   return sum(seriesOf(counts, name));
 }
 
-function sum(numbers: number[]): number {
+export function sum(numbers: number[]): number {
   return numbers.reduce((total, each) => total + each, 0);
 }

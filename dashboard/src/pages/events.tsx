@@ -4,7 +4,7 @@ import type { AffectedSession } from "../../../src/store/feed.ts";
 import { KINDS, kindsNamed, typeOf } from "../../../src/store/feed-kinds.ts";
 import type { Page } from "../../../src/store/page.ts";
 import { useResource } from "../data/context.ts";
-import type { Counts } from "../data/counts.ts";
+import { type Counts, sum } from "../data/counts.ts";
 import { Pager, RangeChoice, SessionField, SessionLink, Time } from "../parts/bits.tsx";
 import { Chart } from "../parts/chart.tsx";
 import { EventList, EventText } from "../parts/event-list.tsx";
@@ -133,9 +133,7 @@ function AffectedSessions({ kind, since, paused }: Filtered): VNode {
 
 function OverTime({ kind, since, paused }: Filtered): VNode {
   const counts = useResource<Counts>(withQuery("events/counts", { kind, since }), paused);
-  const total = Object.values(counts.data?.counts ?? {})
-    .flat()
-    .reduce((sum, each) => sum + each, 0);
+  const total = sum(Object.values(counts.data?.counts ?? {}).flat());
   return (
     <Panel title="Over time" aside={counts.data && `${number(total)} in ${lastSpan(since)}`}>
       <Loaded from={counts}>{(data) => <Chart label="Events" counts={data} kinds={Object.keys(data.counts)} />}</Loaded>

@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import type { Page } from "../../../src/store/page.ts";
 import type { SessionDetail } from "../../../src/store/sessions.ts";
-import type { Entry } from "../../../src/transcript/entry.ts";
+import { type Entry, isConversation } from "../../../src/transcript/entry.ts";
 import type { Turn } from "../../../src/turn/turn.ts";
 import { useGateway, useResource } from "../data/context.ts";
 import { Facts, Mark, Pager, Time } from "../parts/bits.tsx";
@@ -113,7 +113,7 @@ function TranscriptEntry({ entry, session }: { entry: Entry; session: SessionDet
 
 function sightOf({ seq, role }: Entry, { thread, resetSeq }: SessionDetail): string {
   if (seq <= resetSeq) return "before the reset";
-  if (role !== "user" && role !== "assistant") return "not for the thread";
+  if (!isConversation(role)) return "not for the thread";
   if (!thread || thread.retired) return "for the next thread";
   return seq <= thread.seenSeq || thread.echoSeqs.includes(seq) ? "seen" : "missed";
 }

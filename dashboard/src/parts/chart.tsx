@@ -2,7 +2,7 @@ import type { VNode } from "preact";
 import { useEffect, useRef } from "preact/hooks";
 import uPlot from "uplot";
 import { useGateway } from "../data/context.ts";
-import { type Counts, seriesOf, totalOf } from "../data/counts.ts";
+import { type Counts, seriesOf, sum, totalOf } from "../data/counts.ts";
 import { toneOf } from "../words/events.ts";
 import { clock, number } from "../words/format.ts";
 
@@ -38,7 +38,7 @@ export function Chart({ label, counts, kinds }: ChartProps): VNode {
   }, [theme]);
   useEffect(() => plot.current?.setData(data), [counts]);
 
-  const total = kinds.reduce((sum, kind) => sum + totalOf(counts, kind), 0);
+  const total = sum(kinds.map((kind) => totalOf(counts, kind)));
   return (
     <div class="chart">
       <div ref={host} role="img" aria-label={`${label}: ${number(total)} in all, at most ${number(peak)} in one bar`} />

@@ -9,7 +9,7 @@ import { PROMISES, standingOf } from "../words/promises.ts";
 import { Mark } from "./bits.tsx";
 import { Chart } from "./chart.tsx";
 
-interface Window {
+interface FigureProps {
   counts: Counts;
   since: string;
 }
@@ -26,7 +26,7 @@ export const COUNTED = [
   ...new Set([...PROMISES.flatMap(({ evidence }) => evidence), ...TILES].map(({ kind }) => kind.split(":")[0])),
 ].join(",");
 
-export function Promises({ counts, since }: Window): VNode {
+export function Promises({ counts, since }: FigureProps): VNode {
   const total = (kind: string): number => totalOf(counts, kind);
   return (
     <ol class="promises" aria-label="Promises">
@@ -54,7 +54,7 @@ export function Promises({ counts, since }: Window): VNode {
   );
 }
 
-export function Tiles({ counts, since }: Window): VNode {
+export function Tiles({ counts, since }: FigureProps): VNode {
   const endings = kindsNamed("turn.ended");
   const occurred = endings.filter((kind) => totalOf(counts, kind) > 0);
   return (

@@ -2,8 +2,8 @@ import type { VNode } from "preact";
 import type { Turn } from "../../../src/turn/turn.ts";
 import { useNow } from "../data/context.ts";
 import { turnHref } from "../route.ts";
-import { sentence, toneOfEnding } from "../words/events.ts";
-import { duration, spaced } from "../words/format.ts";
+import { toneOfEnding } from "../words/events.ts";
+import { duration, sentence, spaced } from "../words/format.ts";
 import { Mark, SessionLink, Time } from "./bits.tsx";
 import { Empty } from "./panel.tsx";
 

@@ -5,7 +5,7 @@ import type { LateWindow, NotFoundCause, RemovalCause } from "../../../src/relay
 import type { FeedEvent } from "../../../src/store/feed.ts";
 import { isNotable } from "../../../src/store/feed-kinds.ts";
 import type { TerminalReason } from "../../../src/turn/turn.ts";
-import { count, duration, spaced } from "./format.ts";
+import { count, duration, sentence, spaced } from "./format.ts";
 
 export type Tone = "quiet" | "good" | "note" | "warn" | "bad";
 
@@ -169,8 +169,4 @@ function describeBinding({ decision, reason, projected, omitted }: Data<"binding
 
 function because(cause: string | null | undefined): string {
   return cause ? `: ${cause}` : "";
-}
-
-export function sentence(text: string): string {
-  return text.charAt(0).toUpperCase() + text.slice(1);
 }

@@ -41,6 +41,10 @@ export function spaced(identifier: string): string {
   return identifier.replaceAll("_", " ");
 }
 
+export function sentence(text: string): string {
+  return text.charAt(0).toUpperCase() + text.slice(1);
+}
+
 export function shortId(id: string): string {
   return id.slice(0, 8);
 }
