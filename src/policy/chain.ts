@@ -66,6 +66,7 @@ async function ask(
   }
 }
 
+/** Tells a policy with no opinion from one that ran out of time, for which `within` also gives `undefined`. */
 function boxed<T>(value: T): { value: T } {
   return { value };
 }

@@ -1,5 +1,6 @@
 import { RE2JS } from "re2js";
 import { z } from "zod";
+import { messageOf } from "../../base/errors.ts";
 import { globSchema } from "../paths/pattern.ts";
 
 const actionSchema = z.enum(["allow", "ask", "deny"]);
@@ -11,7 +12,7 @@ const regexSchema = z
     try {
       RE2JS.compile(regex);
     } catch (error) {
-      context.addIssue({ code: "custom", message: `Invalid regex: ${(error as Error).message}` });
+      context.addIssue({ code: "custom", message: `Invalid regex: ${messageOf(error)}` });
     }
   });
 

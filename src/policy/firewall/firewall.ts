@@ -35,11 +35,6 @@ export function createFirewall(config: FirewallConfig): Policy {
     if (!subject.incidental) yield fallback;
   }
 
-  /** Of two equally strict verdicts, the one that says more wins. */
-  function rank({ action, rule }: Verdict): number {
-    return STRICTNESS[action] * 3 + (rule === "default" ? 0 : rule === "unreadable" ? 1 : 2);
-  }
-
   function judge(call: ToolCall, context: CallContext): Verdict {
     const rules = allRules.filter((rule: Rule): boolean => rule.appliesTo(call.toolName));
     if (rules.length === 0) return fallback;
@@ -67,4 +62,9 @@ export function createFirewall(config: FirewallConfig): Policy {
 
 function restricts(rule: Rule): boolean {
   return rule.verdict.action !== "allow";
+}
+
+/** Of two equally strict verdicts, the one that says more wins. */
+function rank({ action, rule }: Verdict): number {
+  return STRICTNESS[action] * 3 + (rule === "default" ? 0 : rule === "unreadable" ? 1 : 2);
 }

@@ -118,12 +118,41 @@ function applyPatch(args: readonly Word[], input: Input): Effect[] {
   return write(texts.flatMap(({ text }: Word): string[] => patchPaths(text)).map(literal));
 }
 
-function each(names: string, effects: Effects): [string, Effects][] {
-  return names.split(" ").map((name: string): [string, Effects] => [name, effects]);
+function uniq(args: readonly Word[]): Effect[] {
+  return write(parseArgs(args, "-f -s -w").operands.slice(1));
 }
 
-function startsWith(start: string): (word: Word) => boolean {
-  return (word: Word): boolean => word.text.startsWith(start);
+function dd(args: readonly Word[]): Effect[] {
+  const outputs = args.filter(({ text }: Word): boolean => text.startsWith("of="));
+  return write(outputs.map((arg: Word): Word => dropStart(arg, "of=".length)));
+}
+
+function patch(args: readonly Word[], input: Input): Effect[] {
+  const { operands, values, has } = parseArgs(args, "-p -i --input -o --output -d");
+  if (has("--dry-run")) return [];
+  return [...write([...operands.slice(0, 1), ...values("-o --output")]), ...diffTargets(input)];
+}
+
+function tar(args: readonly Word[]): Effect[] {
+  // The first word is options even with no dash, as in `tar xf`.
+  const dashed = args.map(
+    (arg: Word, at: number): Word => (at === 0 && /^\w+$/.test(arg.text) ? literal(`-${arg.text}`) : arg),
+  );
+  const { operands, values, has } = parseArgs(dashed, "-f --file -C --directory --exclude");
+  if (has("-x --extract")) {
+    return has("-O --to-stdout") ? [] : write(has("-C --directory") ? values("-C --directory") : operands);
+  }
+  if (has("-t --list")) return [];
+  return [...write(values("-f --file")), ...(has("--remove-files") ? remove(operands, true) : [])];
+}
+
+function find(args: readonly Word[]): Effect[] {
+  const deletes = args.some(({ text }: Word): boolean => text.startsWith("-delete"));
+  return deletes ? remove([unseenWords([literal("find"), ...args])], false) : [];
+}
+
+function each(names: string, effects: Effects): [string, Effects][] {
+  return names.split(" ").map((name: string): [string, Effects] => [name, effects]);
 }
 
 const PROGRAMS: ReadonlyMap<string, Effects> = new Map<string, Effects>([
@@ -148,39 +177,11 @@ const PROGRAMS: ReadonlyMap<string, Effects> = new Map<string, Effects>([
   ["prettier", writesWith("-w --write")],
   ["git", git],
   ["mkdir", mkdir],
-  ["uniq", (args: readonly Word[]): Effect[] => write(parseArgs(args, "-f -s -w").operands.slice(1))],
-  [
-    "dd",
-    (args: readonly Word[]): Effect[] =>
-      write(args.filter(startsWith("of=")).map((arg: Word): Word => dropStart(arg, 3))),
-  ],
-  [
-    "patch",
-    (args: readonly Word[], input: Input): Effect[] => {
-      const { operands, values, has } = parseArgs(args, "-p -i --input -o --output -d");
-      return has("--dry-run")
-        ? []
-        : [...write([...operands.slice(0, 1), ...values("-o --output")]), ...diffTargets(input)];
-    },
-  ],
-  [
-    "tar",
-    (args: readonly Word[]): Effect[] => {
-      const dashed = args.map(
-        (arg: Word, at: number): Word => (at === 0 && /^\w+$/.test(arg.text) ? literal(`-${arg.text}`) : arg),
-      );
-      const { operands, values, has } = parseArgs(dashed, "-f --file -C --directory --exclude");
-      if (has("-x --extract"))
-        return has("-O --to-stdout") ? [] : write(has("-C --directory") ? values("-C --directory") : operands);
-      if (has("-t --list")) return [];
-      return [...write(values("-f --file")), ...(has("--remove-files") ? remove(operands, true) : [])];
-    },
-  ],
-  [
-    "find",
-    (args: readonly Word[]): Effect[] =>
-      args.some(startsWith("-delete")) ? remove([unseenWords([literal("find"), ...args])], false) : [],
-  ],
+  ["uniq", uniq],
+  ["dd", dd],
+  ["patch", patch],
+  ["tar", tar],
+  ["find", find],
 ]);
 
 /** What the usual file programs do to the files that they are given. Of any other program, the text shows nothing. */

@@ -16,9 +16,9 @@ type Step = [Effect, Place];
 /** Objects to a patch or a command that would write, move or delete the agent's memory and instruction files. */
 export function createMemoryGuardian({ action, paths }: MemoryGuardianConfig): Policy {
   const patterns = paths.map((path: string): PathPattern => new PathPattern(path));
-  const object = (reason: string): Verdict => ({ action, rule: "memory-guardian", reason });
+  const objection = (reason: string): Verdict => ({ action, rule: "memory-guardian", reason });
   const cannotCheck = (cause: string): Verdict =>
-    object(`This call cannot be checked against the protected memory files: ${cause}. Split it into smaller steps.`);
+    objection(`This call cannot be checked against the protected memory files: ${cause}. Split it into smaller steps.`);
 
   async function judge({ toolName, params }: ToolCall, context: CallContext): Promise<Verdict | undefined> {
     if (action === "allow" || patterns.length === 0) return undefined;
@@ -38,7 +38,7 @@ export function createMemoryGuardian({ action, paths }: MemoryGuardianConfig): P
         if (path === undefined) continue;
         const name = relative(disk.follow("/", context.workspace), path) || ".";
         const unless = action === "ask" ? " without a person's approval" : "";
-        return object(`${name} is protected memory: it can be read, but not written, moved or deleted${unless}.`);
+        return objection(`${name} is protected memory: it can be read, but not written, moved or deleted${unless}.`);
       }
       return undefined;
     } catch (error) {

@@ -2,6 +2,7 @@ import { homedir } from "node:os";
 import { join, resolve } from "node:path";
 import picomatch from "picomatch";
 import { z } from "zod";
+import { messageOf } from "../../base/errors.ts";
 
 const GLOB_OPTIONS = { dot: true, flags: "s", nonegate: true, strictBrackets: true };
 
@@ -14,7 +15,7 @@ export const globSchema = z
       if (glob.startsWith("!")) throw new Error("negation is not supported");
       picomatch.makeRe(glob, { ...GLOB_OPTIONS, debug: true });
     } catch (error) {
-      context.addIssue({ code: "custom", message: `Invalid glob "${glob}": ${(error as Error).message}` });
+      context.addIssue({ code: "custom", message: `Invalid glob "${glob}": ${messageOf(error)}` });
     }
   });
 

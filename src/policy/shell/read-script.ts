@@ -135,6 +135,7 @@ class ScriptReader {
   #visitAndOr({ commands, operators }: AndOr, scope: Scope): void {
     const { shell } = scope;
     const start = shell.place;
+    // `mkdir -p` is taken to succeed, so what follows it runs too.
     const sureToRun = operators[0] === "&&" && /^mkdir -p /.test(textOf(commands[0])) ? 2 : 1;
     let afterSure = start;
     for (const [at, command] of commands.entries()) {
