@@ -14,6 +14,8 @@ import { isSigned } from "./verify.mjs";
  * @typedef {Interim | { type: "turn.ended", data: Turn }} Payload
  */
 
+const MAX_BODY_BYTES = 64 * 2 ** 20;
+
 const { TURNKEEPER_URL = "http://127.0.0.1:8787", TURNKEEPER_TOKEN, PORT = "8790" } = process.env;
 const secret = process.env.TURNKEEPER_WEBHOOK_SECRET ?? "";
 if (!TURNKEEPER_TOKEN || !secret) {
@@ -70,7 +72,7 @@ async function deliver({ type, data }) {
  * @returns {Promise<number>}
  */
 async function receive(request) {
-  if (!(Number(request.headers["content-length"]) <= 2 ** 26)) return 413;
+  if (!(Number(request.headers["content-length"]) <= MAX_BODY_BYTES)) return 413;
   const body = await buffer(request);
   if (!isSigned(secret, request.headers, body)) return 401;
   const id = String(request.headers["webhook-id"]);

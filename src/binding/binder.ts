@@ -1,5 +1,5 @@
 import type { Config } from "../config/schema.ts";
-import { type Emit, reportFault } from "../events.ts";
+import type { Emit } from "../events.ts";
 import type { ContextRequest } from "../policy/plugin.ts";
 import type { BindingStore, LockedSession } from "../store/bindings.ts";
 import type { Claim } from "../store/claims.ts";
@@ -36,10 +36,10 @@ export class Binder {
 
   async bind(claim: Claim, wanted: ThreadIdentity): Promise<Binding> {
     const { store, config } = this.options;
-    const entries: Entry[] = [];
+    const missedEntries: Entry[] = [];
     const binding = await store.check(claim, async (session): Promise<Binding> => {
       const thread = await session.thread();
-      const unseen = thread && !isUnbound(thread) ? keeping(entries, session.conversation(thread)) : [];
+      const unseen = thread && !isUnbound(thread) ? keeping(missedEntries, session.conversation(thread)) : [];
       const quoted = await excerpt(unseen, this.#room(claim));
       const missed = !quoted.whole ? "over_bound" : quoted.lines.length > 0 ? "within_bound" : "none";
       const elsewhere = await stateElsewhere(session);
@@ -56,7 +56,7 @@ export class Binder {
       return kept;
     });
     // The plugin runs outside the transaction, since it may take seconds.
-    return binding.decision === "engine" ? this.#assemble(claim, binding, entries.reverse()) : binding;
+    return binding.decision === "engine" ? this.#assemble(claim, binding, missedEntries.reverse()) : binding;
   }
 
   /** Moves an admitted turn to a new thread, because Codex could not use the one that it was bound to. */
@@ -102,7 +102,8 @@ export class Binder {
         throw new Error(`assembleContext gave more than the ${maxChars} characters that there is room for.`);
       return { ...projection, input: frame(claim.message, context, 0) };
     } catch (error) {
-      reportFault(this.options.emit, "assembling context; the missed entries are projected instead", claim.turn)(error);
+      const during = "assembling context; the missed entries are projected instead";
+      this.options.emit({ type: "fault", during, error, turn: claim.turn });
       return { ...projection, decision: "project", reason: "engine_failed" };
     }
   }

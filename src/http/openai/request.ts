@@ -4,6 +4,7 @@ import { hash, randomUUID } from "node:crypto";
 import { z } from "@hono/zod-openapi";
 import { Refusal } from "../../base/errors.ts";
 import type { Chat, ChatMessage } from "../../transcript/chat.ts";
+import { MAX_AUTHOR_CHARS } from "../../transcript/entry.ts";
 import { checkSessionKey } from "../../turn/session-key.ts";
 import { userText } from "../api.ts";
 
@@ -17,7 +18,7 @@ const part = z.object({ type: z.string(), text: userText.nullish() });
 const messageSchema = z.object({
   role: z.enum(["system", "developer", "user", "assistant", "tool", "function"]),
   content: z.union([userText, z.array(part)], "expected a string or a list of content parts").nullish(),
-  name: userText.max(256).nullish(),
+  name: userText.max(MAX_AUTHOR_CHARS).nullish(),
 });
 
 export const completionRequest = z.object({

@@ -4,7 +4,7 @@ import { joinPrompts } from "../../transcript/chat.ts";
 import { isSuccess, type Turn } from "../../turn/turn.ts";
 import { needs } from "../access.ts";
 import { type Api, json, jsonBody, type Services } from "../api.ts";
-import { idempotencyKey } from "../routes/turns.ts";
+import { idempotencyKeySchema } from "../routes/turns.ts";
 import { completionSchema, streamCompletion, toCompletion } from "./completion.ts";
 import { errorSchema, failedTurn, openaiError, unknownModel } from "./errors.ts";
 import { completionRequest, modelName, readChat, readSession } from "./request.ts";
@@ -24,7 +24,7 @@ const createCompletion = createRoute({
     headers: z.object({
       "x-session-key": z.string().optional(),
       "x-turnkeeper-stream": z.enum(["live", "whole"]).default("live"),
-      "idempotency-key": idempotencyKey.optional(),
+      "idempotency-key": idempotencyKeySchema.optional(),
       traceparent: z.string().optional(),
     }),
     body: jsonBody(completionRequest),

@@ -4,6 +4,7 @@ import type { Gateway } from "../../gateway.ts";
 import { type FeedEvent, SURVEYED_PER_KIND } from "../../store/feed.ts";
 import { KINDS, kindsNamed } from "../../store/feed-kinds.ts";
 import { isoTime } from "../../store/page.ts";
+import { MAX_TURN_ID_CHARS } from "../../transcript/entry.ts";
 import { needs } from "../access.ts";
 import { type Api, errors, json, pageLimit, pageOf, type Services, sessionKey } from "../api.ts";
 import type { EventStream } from "../streams.ts";
@@ -83,7 +84,7 @@ const listHistory = createRoute({
   request: {
     query: z.object({
       ...filter,
-      turn: z.string().min(1).max(128).optional(),
+      turn: z.string().min(1).max(MAX_TURN_ID_CHARS).optional(),
       limit: pageLimit,
       cursor: cursor.optional(),
     }),
@@ -178,7 +179,11 @@ async function follow({ store, intake }: Gateway, from: number, { send, drained,
 /** Inner edges are round times, so bars keep their shape as the window slides. The first bucket is cut to fit. */
 function bucketEdges(now: number, span: number): number[] {
   const width = Math.ceil(span / BUCKETS);
-  const edges = [now - span];
-  for (let edge = now - span; edge <= now; edges.push(edge)) edge = (Math.floor(edge / width) + 1) * width;
+  let edge = now - span;
+  const edges = [edge];
+  while (edge <= now) {
+    edge = (Math.floor(edge / width) + 1) * width;
+    edges.push(edge);
+  }
   return edges;
 }

@@ -1,5 +1,6 @@
 import { createRoute, z } from "@hono/zod-openapi";
 import { Refusal } from "../../base/errors.ts";
+import { MAX_TURN_ID_CHARS } from "../../transcript/entry.ts";
 import { needs } from "../access.ts";
 import {
   type Api,
@@ -44,7 +45,7 @@ const listAudit = createRoute({
   request: {
     query: z.object({
       session: sessionKey.optional(),
-      turn: z.string().max(128).optional(),
+      turn: z.string().max(MAX_TURN_ID_CHARS).optional(),
       action: action.optional(),
       since: instant.optional(),
       until: instant.optional(),

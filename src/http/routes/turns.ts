@@ -17,7 +17,7 @@ import {
 
 const MAX_CHANNEL_CHARS = 16_384;
 
-export const idempotencyKey = z.string().min(1).max(255);
+export const idempotencyKeySchema = z.string().min(1).max(255);
 
 const channel = z
   .unknown()
@@ -63,7 +63,7 @@ const runTurn = createRoute({
     params: sessionParams,
     headers: z.object({
       prefer: z.string().optional().openapi({ example: "respond-async" }),
-      "idempotency-key": idempotencyKey.optional(),
+      "idempotency-key": idempotencyKeySchema.optional(),
       traceparent: z.string().optional(),
     }),
     body: jsonBody(
