@@ -1,9 +1,10 @@
-import type { Selectable } from "kysely";
+import { type Selectable, sql } from "kysely";
 import type { ToolParams } from "../policy/policy.ts";
 import { readBoundedPage } from "./bounded-page.ts";
 import type { Database, Queries } from "./database.ts";
-import { commitUnderLease, LeaseLostError, leaseHolds } from "./leases.ts";
+import { LeaseLostError, leaseHolds } from "./leases.ts";
 import { isoTime, type Page, type PageRequest } from "./page.ts";
+import { Prepared, type Slots } from "./prepared.ts";
 import type { AuditTable } from "./tables.ts";
 
 export interface Decision {
@@ -31,21 +32,25 @@ export interface AuditFilter {
   until?: number;
 }
 
+type NewRow = Omit<AuditTable, "seq">;
+
 export class AuditStore {
+  // One statement, so that no frozen client stands between the check and the commit.
+  readonly #insertUnderLease = new Prepared((db, { fence, ...row }: Slots<NewRow & { fence: number }>) =>
+    db
+      .insertInto("audit")
+      .columns(Object.keys(row) as (keyof NewRow)[])
+      .expression(sql`select ${sql.join(Object.values(row))} where ${leaseHolds(this.database, fence)}`)
+      .returning("seq"),
+  );
+
   constructor(private readonly database: Database) {}
 
   /** With a fence, the row is stored only while that lease holds. Every allow is stored that way. */
   async record(decision: Decision, fence?: number): Promise<void> {
-    if (fence === undefined) return insertDecision(this.database.db, decision);
-    await this.database.db.transaction().execute(async (transaction) => {
-      const held = await transaction
-        .selectNoFrom((eb) => eb.lit(1).as("held"))
-        .where(leaseHolds(this.database, fence))
-        .executeTakeFirst();
-      if (!held) throw new LeaseLostError();
-      await insertDecision(transaction, decision);
-      await commitUnderLease(this.database, transaction, fence);
-    });
+    const { db } = this.database;
+    if (fence === undefined) return insertDecision(db, decision);
+    if (!(await this.#insertUnderLease.first(db, { ...toNewRow(decision), fence }))) throw new LeaseLostError();
   }
 
   list({ session, turn, action, since, until }: AuditFilter, page: PageRequest): Promise<Page<AuditRow>> {
@@ -60,22 +65,23 @@ export class AuditStore {
 }
 
 export async function insertDecision(queries: Queries, decision: Decision): Promise<void> {
+  await queries.insertInto("audit").values(toNewRow(decision)).execute();
+}
+
+function toNewRow(decision: Decision): NewRow {
   const { session, action, rule, reason } = decision;
-  await queries
-    .insertInto("audit")
-    .values({
-      session,
-      turn_id: decision.turnId,
-      tool_call_id: decision.toolCallId,
-      tool_name: decision.toolName,
-      params: JSON.stringify(decision.params),
-      action,
-      rule,
-      reason,
-      late: decision.late ? 1 : 0,
-      at: Date.now(),
-    })
-    .execute();
+  return {
+    session,
+    turn_id: decision.turnId,
+    tool_call_id: decision.toolCallId,
+    tool_name: decision.toolName,
+    params: JSON.stringify(decision.params),
+    action,
+    rule,
+    reason,
+    late: decision.late ? 1 : 0,
+    at: Date.now(),
+  };
 }
 
 function toAuditRow(row: Selectable<AuditTable>): AuditRow {

@@ -1,10 +1,11 @@
-import type { Selectable, SelectQueryBuilder } from "kysely";
+import { type Expression, type Selectable, type SelectQueryBuilder, sql } from "kysely";
 import type { BoundThread, Retirement, ThreadIdentity } from "../binding/decide.ts";
 import type { Entry } from "../transcript/entry.ts";
 import type { BindingSummary } from "../turn/turn.ts";
-import { type Claim, readClaimed } from "./claims.ts";
+import { type Claim, type ClaimedReader, claimedReader } from "./claims.ts";
 import type { Database, Queries } from "./database.ts";
 import { leaseHolds } from "./leases.ts";
+import { Prepared, type Slots } from "./prepared.ts";
 import { appendEntries, lockSession, type SessionRow } from "./session-rows.ts";
 import type { Tables, ThreadsTable } from "./tables.ts";
 import { toEntry } from "./transcript.ts";
@@ -21,13 +22,25 @@ export interface ThreadOutcome {
 }
 
 export class BindingStore {
-  constructor(private readonly database: Database) {}
+  readonly #readClaimed: ClaimedReader;
+  readonly #receipt = new Prepared((db, { id, turn, fence }: Slots<{ id: number; turn: string; fence: number }>) =>
+    db
+      .updateTable("threads")
+      .set((eb) => ({ seen_seq: eb.fn.coalesce("sent_seq", "seen_seq"), sent_seq: null }))
+      .where("id", "=", id)
+      .where("sent_seq", "=", (eb) => eb.selectFrom("turns").select("prompt_seq").where("turns.id", "=", turn))
+      .where(leaseHolds(this.database, fence)),
+  );
+
+  constructor(private readonly database: Database) {
+    this.#readClaimed = claimedReader(database);
+  }
 
   /** Runs the binding check with the session locked, so that nothing is added between reading and admitting. */
   check<T>(claim: Claim, work: (session: LockedSession) => Promise<T>): Promise<T> {
     return this.database.db.transaction().execute(async (transaction) => {
       const session = await lockSession(transaction, claim.turn.session);
-      const turn = await readClaimed(this.database, transaction, claim);
+      const turn = await this.#readClaimed(transaction, claim);
       return work(new LockedSession(transaction, session, turn, claim.replica));
     });
   }
@@ -37,21 +50,49 @@ export class BindingStore {
   }
 
   /** Nobody waits for this write, so it names its own input: arriving late, it must not vouch for the next turn's. */
-  async recordReceipt(claim: Claim, threadId: number): Promise<void> {
+  async recordReceipt({ turn, fence }: Claim, threadId: number): Promise<void> {
     // Losing it leaves the thread in doubt, which is safe.
-    await this.database.unflushed((db) =>
-      db
-        .updateTable("threads")
-        .set((eb) => ({ seen_seq: eb.fn.coalesce("sent_seq", "seen_seq"), sent_seq: null }))
-        .where("id", "=", threadId)
-        .where("sent_seq", "=", (eb) =>
-          eb.selectFrom("turns").select("prompt_seq").where("turns.id", "=", claim.turn.id),
-        )
-        .where(leaseHolds(this.database, claim.fence))
-        .execute(),
-    );
+    await this.database.unflushed((db) => this.#receipt.run(db, { id: threadId, turn: turn.id, fence }));
   }
 }
+
+const selectThread = new Prepared((db, { session, replica }: Slots<{ session: string; replica: string }>) =>
+  db
+    .selectFrom("threads")
+    .selectAll()
+    .where("session", "=", session)
+    .where("replica", "=", replica)
+    .orderBy("id", "desc")
+    .limit(sql.lit(1)),
+);
+
+const selectPage = new Prepared(
+  (db, { session, after, before, size }: Slots<{ session: string; after: number; before: number; size: number }>) => {
+    // Asked for whole rows, SQLite would walk the primary key, and so pass every tool entry on the way.
+    const page = selectConversation(db, session)
+      .select("seq")
+      .where("seq", ">", after)
+      .where("seq", "<", before)
+      .orderBy("seq", "desc")
+      .limit(size);
+    return db
+      .selectFrom("entries")
+      .selectAll()
+      .where("session", "=", session)
+      .where("seq", "in", page)
+      .orderBy("seq", "desc");
+  },
+);
+
+const markSent = new Prepared((db, { id, sent_seq }: Slots<{ id: number; sent_seq: number }>) =>
+  db.updateTable("threads").set({ sent_seq }).where("id", "=", id),
+);
+
+type Admission = Pick<TurnRow, "id" | "thread_id" | "prompt_seq" | "binding_decision" | "projected" | "omitted">;
+
+const markAdmitted = new Prepared((db, { id, ...admission }: Slots<Admission>) =>
+  db.updateTable("turns").set(admission).where("id", "=", id),
+);
 
 /** One turn's view of its session. Everything that it reads comes before the turn's own prompt. */
 export class LockedSession {
@@ -64,14 +105,7 @@ export class LockedSession {
 
   /** A replica's newest thread for the session. */
   async thread(replica: string = this.replica): Promise<BoundThread | undefined> {
-    const row = await this.transaction
-      .selectFrom("threads")
-      .selectAll()
-      .where("session", "=", this.session.key)
-      .where("replica", "=", replica)
-      .orderBy("id", "desc")
-      .limit(1)
-      .executeTakeFirst();
+    const row = await selectThread.first(this.transaction, { session: this.session.key, replica });
     return row && toBoundThread(row);
   }
 
@@ -87,18 +121,10 @@ export class LockedSession {
 
   /** The conversation since the last reset, newest first; with `thread`, only what that thread was never sent. */
   async *conversation(thread?: BoundThread): AsyncGenerator<Entry> {
-    const since = this.#history().where("seq", ">", Math.max(this.session.reset_seq, thread?.sentSeq ?? 0));
+    const after = Math.max(this.session.reset_seq, thread?.sentSeq ?? 0);
     // Pages start small, because one entry can be a megabyte and most checks need none.
     for (let before = this.#promptSeq, size = 8; ; size = Math.min(size * 2, 256)) {
-      // Asked for whole rows, SQLite would walk the primary key, and so pass every tool entry on the way.
-      const page = since.select("seq").where("seq", "<", before).orderBy("seq", "desc").limit(size);
-      const rows = await this.transaction
-        .selectFrom("entries")
-        .selectAll()
-        .where("session", "=", this.session.key)
-        .where("seq", "in", page)
-        .orderBy("seq", "desc")
-        .execute();
+      const rows = await selectPage.all(this.transaction, { session: this.session.key, after, before, size });
       yield* rows.filter((row) => row.echo_of !== thread?.id).map(toEntry);
       if (rows.length < size) return;
       before = rows.at(-1)?.seq ?? 0;
@@ -106,7 +132,7 @@ export class LockedSession {
   }
 
   async conversationSize(): Promise<number> {
-    const { later } = await this.#history()
+    const { later } = await selectConversation(this.transaction, this.session.key)
       .select(({ fn }) => fn.countAll<number>().as("later"))
       .where("seq", ">", Math.max(this.session.reset_seq, this.#promptSeq - 1))
       .executeTakeFirstOrThrow();
@@ -132,12 +158,9 @@ export class LockedSession {
     const promptSeq =
       turn.prompt_seq ??
       (await appendEntries(transaction, session, [{ role: "user", text: turn.message, turnId: turn.id }]));
-    await transaction.updateTable("threads").set({ sent_seq: promptSeq }).where("id", "=", thread.id).execute();
-    await transaction
-      .updateTable("turns")
-      .set({ thread_id: thread.id, prompt_seq: promptSeq, binding_decision: decision, projected, omitted })
-      .where("id", "=", turn.id)
-      .execute();
+    await markSent.run(transaction, { id: thread.id, sent_seq: promptSeq });
+    const binding = { binding_decision: decision, projected, omitted };
+    await markAdmitted.run(transaction, { id: turn.id, thread_id: thread.id, prompt_seq: promptSeq, ...binding });
     if (session.replica === replica) return;
     await transaction.updateTable("sessions").set({ replica }).where("key", "=", session.key).execute();
   }
@@ -145,13 +168,12 @@ export class LockedSession {
   get #promptSeq(): number {
     return this.turn.prompt_seq ?? this.session.last_seq + 1;
   }
-
-  #history(): ReturnType<typeof selectConversation> {
-    return selectConversation(this.transaction, this.session.key);
-  }
 }
 
-function selectConversation(queries: Queries, session: string): SelectQueryBuilder<Tables, "entries", object> {
+function selectConversation(
+  queries: Queries,
+  session: string | Expression<string>,
+): SelectQueryBuilder<Tables, "entries", object> {
   return queries.selectFrom("entries").where("session", "=", session).where("conversation", "=", 1);
 }
 

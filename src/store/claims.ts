@@ -2,8 +2,9 @@ import { type Expression, type ExpressionBuilder, type SelectQueryBuilder, type 
 import type { TurnRef } from "../turn/turn.ts";
 import type { Database, Queries } from "./database.ts";
 import { LeaseLostError, leaseHolds, RENEW_MS } from "./leases.ts";
+import { Prepared, type Slots } from "./prepared.ts";
 import type { Tables } from "./tables.ts";
-import { type TurnRow, toTurnRef } from "./turn-rows.ts";
+import { QUEUED, RUNNING, type TurnRow, toTurnRef } from "./turn-rows.ts";
 
 /** A running turn, held under a lease. */
 export interface Claim {
@@ -27,41 +28,26 @@ export interface ClaimRequest {
 
 const CLAIMED = ["id", "session", "agent", "trace", "message", "created_at", "abort_requested"] as const;
 
+type ClaimedRow = Pick<TurnRow, (typeof CLAIMED)[number]>;
+
+type ClaimValues = Pick<ClaimRequest, "replica" | "fence" | "limit"> & { session: string };
+
+type Eligibility = (eb: ExpressionBuilder<Tables, "turns">, slots: Slots<ClaimValues>) => Expression<SqlBool>;
+
 export class ClaimStore {
+  readonly #claimAny = this.#prepareClaim();
+  readonly #claimOfSession = this.#prepareClaim((eb, { session }) => eb("turns.session", "=", session));
+  readonly #claimBestPlaced = this.#prepareClaim((eb, { replica }) => eb.not(this.#isBetterPlaced(eb, replica)));
+  readonly #claimAsLastResort = this.#prepareClaim((eb, { replica }) => eb.not(this.#anotherMayRun(eb, replica)));
+
   constructor(private readonly database: Database) {}
 
   /** Takes the oldest turns that are first in their session's lane. */
-  async claim({ replica, fence, limit, onlySession, lastResort }: ClaimRequest): Promise<Claim[]> {
-    const { db, now, shared } = this.database;
-    let next = db
-      .selectFrom("turns")
-      .select("turns.seq")
-      .where("turns.status", "=", "queued")
-      .where(isFirstInLane)
-      .orderBy("turns.seq")
-      .limit(limit);
-    if (onlySession !== undefined) next = next.where("turns.session", "=", onlySession);
-    else if (shared) {
-      next = next.where((eb) =>
-        eb.not(lastResort ? this.#anotherMayRun(eb, replica) : this.#isBetterPlaced(eb, replica)),
-      );
-    }
-    if (shared) next = next.forUpdate().skipLocked();
+  async claim(request: ClaimRequest): Promise<Claim[]> {
+    const { replica, fence, limit, onlySession: session = "" } = request;
+    const query = this.#queryFor(request);
     // Codex gets nothing before the binding check has committed, so a claim that is lost is a turn that never began.
-    const rows = await this.database.unflushed((held) =>
-      held
-        // Materialized, so that the limit and the row locks apply once whatever the plan.
-        .with(
-          (cte) => cte("next").materialized(),
-          () => next,
-        )
-        .updateTable("turns")
-        .set({ status: "running", fence, started_at: now })
-        .where("seq", "in", (eb) => eb.selectFrom("next").select("next.seq"))
-        .where(leaseHolds(this.database, fence))
-        .returning(CLAIMED)
-        .execute(),
-    );
+    const rows = await this.database.unflushed((db) => query.all(db, { replica, fence, limit, session }));
     return rows.map((row) => toClaim(row, replica, fence));
   }
 
@@ -98,8 +84,42 @@ export class ClaimStore {
       .execute();
   }
 
+  #queryFor({ onlySession, lastResort }: ClaimRequest): Prepared<ClaimValues, ClaimedRow> {
+    if (onlySession !== undefined) return this.#claimOfSession;
+    if (!this.database.shared) return this.#claimAny;
+    return lastResort ? this.#claimAsLastResort : this.#claimBestPlaced;
+  }
+
+  #prepareClaim(isEligible?: Eligibility): Prepared<ClaimValues, ClaimedRow> {
+    return new Prepared((db, slots: Slots<ClaimValues>) => {
+      const { now, shared } = this.database;
+      let next = db
+        .selectFrom("turns")
+        .select("turns.seq")
+        .where("turns.status", "=", QUEUED)
+        .where(isFirstInLane)
+        .orderBy("turns.seq")
+        .limit(slots.limit);
+      if (isEligible) next = next.where((eb) => isEligible(eb, slots));
+      if (shared) next = next.forUpdate().skipLocked();
+      return (
+        db
+          // Materialized, so that the limit and the row locks apply once whatever the plan.
+          .with(
+            (cte) => cte("next").materialized(),
+            () => next,
+          )
+          .updateTable("turns")
+          .set({ status: RUNNING, fence: slots.fence, started_at: now })
+          .where("seq", "in", (eb) => eb.selectFrom("next").select("next.seq"))
+          .where(leaseHolds(this.database, slots.fence))
+          .returning(CLAIMED)
+      );
+    });
+  }
+
   /** Whether another gateway serves this session alone, or holds its thread and has room. */
-  #isBetterPlaced(eb: ExpressionBuilder<Tables, "turns">, replica: string): Expression<SqlBool> {
+  #isBetterPlaced(eb: ExpressionBuilder<Tables, "turns">, replica: Expression<string>): Expression<SqlBool> {
     const load = sql<number>`(select count(*) from turns busy where busy.status = 'running' and busy.fence = leases.fence)`;
     const holder = sql<string>`(select replica from sessions where sessions.key = turns.session)`;
     return eb.exists(
@@ -113,7 +133,7 @@ export class ClaimStore {
   }
 
   /** An offer is as old as its last renewal, so a new turn also waits to hear from a replica that offered nothing. */
-  #anotherMayRun(eb: ExpressionBuilder<Tables, "turns">, replica: string): Expression<SqlBool> {
+  #anotherMayRun(eb: ExpressionBuilder<Tables, "turns">, replica: Expression<string>): Expression<SqlBool> {
     const isNew = sql<boolean>`turns.created_at > ${this.database.now} - ${sql.lit(2 * RENEW_MS)}`;
     return eb.exists(this.#others(eb, replica).where((other) => other("leases.capacity", ">", 0).or(isNew)));
   }
@@ -121,7 +141,7 @@ export class ClaimStore {
   /** The other live gateways that serve the turn's session. */
   #others(
     eb: ExpressionBuilder<Tables, "turns">,
-    replica: string,
+    replica: Expression<string>,
   ): SelectQueryBuilder<Tables, "turns" | "leases", object> {
     return eb
       .selectFrom("leases")
@@ -132,7 +152,7 @@ export class ClaimStore {
   }
 }
 
-function toClaim(row: Pick<TurnRow, (typeof CLAIMED)[number]>, replica: string, fence: number): Claim {
+function toClaim(row: ClaimedRow, replica: string, fence: number): Claim {
   const { message, created_at: queuedAt } = row;
   return { turn: toTurnRef(row), message, replica, fence, queuedAt, abortRequested: row.abort_requested === 1 };
 }
@@ -144,21 +164,27 @@ function isFirstInLane(eb: ExpressionBuilder<Tables, "turns">): Expression<SqlBo
         .selectFrom("turns as ahead")
         .select("ahead.seq")
         .whereRef("ahead.session", "=", "turns.session")
-        .where("ahead.status", "in", ["queued", "running"])
+        .where("ahead.status", "in", [QUEUED, RUNNING])
         .whereRef("ahead.seq", "<", "turns.seq"),
     ),
   );
 }
 
-/** Reads the claimed turn's row, inside a transaction that has locked its session. */
-export async function readClaimed(database: Database, transaction: Queries, claim: Claim): Promise<TurnRow> {
-  const row = await transaction
-    .selectFrom("turns")
-    .selectAll()
-    .where("id", "=", claim.turn.id)
-    .where("status", "=", "running")
-    .where(leaseHolds(database, claim.fence))
-    .executeTakeFirst();
-  if (!row) throw new LeaseLostError();
-  return row;
+/** Reads a claimed turn's row, inside a transaction that has locked its session. */
+export type ClaimedReader = (transaction: Queries, claim: Claim) => Promise<TurnRow>;
+
+export function claimedReader(database: Database): ClaimedReader {
+  const query = new Prepared((db, { id, fence }: Slots<{ id: string; fence: number }>) =>
+    db
+      .selectFrom("turns")
+      .selectAll()
+      .where("id", "=", id)
+      .where("status", "=", RUNNING)
+      .where(leaseHolds(database, fence)),
+  );
+  return async (transaction, { turn, fence }) => {
+    const row = await query.first(transaction, { id: turn.id, fence });
+    if (!row) throw new LeaseLostError();
+    return row;
+  };
 }

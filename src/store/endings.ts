@@ -8,10 +8,11 @@ import {
   type Usage,
 } from "../turn/turn.ts";
 import { settleThread, type ThreadOutcome } from "./bindings.ts";
-import { type Claim, readClaimed } from "./claims.ts";
+import { type Claim, type ClaimedReader, claimedReader } from "./claims.ts";
 import type { Database, Queries } from "./database.ts";
 import { commitUnderLease, LeaseLostError, leaseHolds } from "./leases.ts";
 import type { OutboxStore } from "./outbox.ts";
+import { Prepared, type Slots } from "./prepared.ts";
 import { appendEntries, lockSession, type SessionRow } from "./session-rows.ts";
 import { type StoredTurn, type TurnRow, toStoredTurn } from "./turn-rows.ts";
 
@@ -23,16 +24,42 @@ export interface Outcome extends Ending {
   thread?: ThreadOutcome;
 }
 
+type EndedColumns = Pick<
+  TurnRow,
+  | "terminal_reason"
+  | "prompt_error"
+  | "binding_decision"
+  | "projected"
+  | "omitted"
+  | "assistant_texts"
+  | "memory_changes"
+  | "input_tokens"
+  | "output_tokens"
+>;
+
 export class EndingStore {
+  readonly #readClaimed: ClaimedReader;
+  readonly #markEnded = new Prepared(
+    (db, { id, status, ...ended }: Slots<Pick<TurnRow, "id" | "status"> & EndedColumns>) =>
+      db
+        .updateTable("turns")
+        .set({ ...ended, status: "ended", ended_at: this.database.now })
+        .where("id", "=", id)
+        .where("status", "=", status)
+        .returningAll(),
+  );
+
   constructor(
     private readonly database: Database,
     private readonly outbox: OutboxStore,
-  ) {}
+  ) {
+    this.#readClaimed = claimedReader(database);
+  }
 
   /** Can be called again after a failure: an ending that was committed after all is given, and not stored twice. */
   async finish(claim: Claim, outcome: Outcome): Promise<StoredTurn> {
     const ended = await this.#inSession(claim.turn.session, async (transaction, session) => {
-      const row = await readClaimed(this.database, transaction, claim);
+      const row = await this.#readClaimed(transaction, claim);
       const stored = await this.#end(transaction, session, row, outcome);
       await commitUnderLease(this.database, transaction, claim.fence);
       return stored;
@@ -114,25 +141,11 @@ export class EndingStore {
     row: TurnRow,
     outcome: Outcome,
   ): Promise<StoredTurn | undefined> {
-    const endedRow = await transaction
-      .updateTable("turns")
-      .set({
-        status: "ended",
-        ended_at: this.database.now,
-        terminal_reason: outcome.reason,
-        prompt_error: outcome.promptError,
-        binding_decision: outcome.binding?.decision,
-        projected: outcome.binding?.projected,
-        omitted: outcome.binding?.omitted,
-        assistant_texts: outcome.assistantTexts && JSON.stringify(outcome.assistantTexts),
-        memory_changes: outcome.memoryChanges && JSON.stringify(outcome.memoryChanges),
-        input_tokens: outcome.usage?.inputTokens,
-        output_tokens: outcome.usage?.outputTokens,
-      })
-      .where("id", "=", row.id)
-      .where("status", "=", row.status)
-      .returningAll()
-      .executeTakeFirst();
+    const endedRow = await this.#markEnded.first(transaction, {
+      id: row.id,
+      status: row.status,
+      ...endedColumns(row, outcome),
+    });
     if (!endedRow) return undefined;
     const ended = toStoredTurn(endedRow);
     if (ended.turn.reply !== null) await appendWords(transaction, session, row, ended.turn.reply);
@@ -165,6 +178,22 @@ export class EndingStore {
       .transaction()
       .execute(async (transaction) => work(transaction, await lockSession(transaction, key)));
   }
+}
+
+/** What the outcome does not say stays as it is in the row. */
+function endedColumns(row: TurnRow, outcome: Outcome): EndedColumns {
+  const { binding, assistantTexts, memoryChanges, usage } = outcome;
+  return {
+    terminal_reason: outcome.reason,
+    prompt_error: outcome.promptError,
+    binding_decision: binding?.decision ?? row.binding_decision,
+    projected: binding?.projected ?? row.projected,
+    omitted: binding?.omitted ?? row.omitted,
+    assistant_texts: assistantTexts ? JSON.stringify(assistantTexts) : row.assistant_texts,
+    memory_changes: memoryChanges ? JSON.stringify(memoryChanges) : row.memory_changes,
+    input_tokens: usage?.inputTokens ?? row.input_tokens,
+    output_tokens: usage?.outputTokens ?? row.output_tokens,
+  };
 }
 
 async function appendWords(transaction: Queries, session: SessionRow, turn: TurnRow, text: string): Promise<void> {

@@ -2,7 +2,8 @@
 import type { Selectable } from "kysely";
 import { isConversation, type PortableEntry } from "../transcript/entry.ts";
 import type { Queries } from "./database.ts";
-import type { SessionsTable } from "./tables.ts";
+import { Prepared, type Slots } from "./prepared.ts";
+import type { EntriesTable, SessionsTable } from "./tables.ts";
 
 export type SessionRow = Selectable<SessionsTable>;
 
@@ -14,15 +15,23 @@ export interface EntryToAppend extends PortableEntry {
 // Far below either database's limit on bound values.
 const ROWS_PER_INSERT = 500;
 
-/** Creates the session if need be, and locks it. Every transaction that changes a session takes this lock first. */
-export function lockSession(transaction: Queries, key: string): Promise<SessionRow> {
-  const now = Date.now();
-  return transaction
+const upsertSession = new Prepared((db, { key, now }: Slots<{ key: string; now: number }>) =>
+  db
     .insertInto("sessions")
     .values({ key, created_at: now, updated_at: now })
     .onConflict((conflict) => conflict.column("key").doUpdateSet({ updated_at: now }))
-    .returningAll()
-    .executeTakeFirstOrThrow();
+    .returningAll(),
+);
+
+const insertEntry = new Prepared((db, entry: Slots<EntriesTable>) => db.insertInto("entries").values(entry));
+
+const updateCounts = new Prepared((db, { key, last_seq, history_size }: Slots<SessionRow>) =>
+  db.updateTable("sessions").set({ last_seq, history_size }).where("key", "=", key),
+);
+
+/** Creates the session if need be, and locks it. Every transaction that changes a session takes this lock first. */
+export function lockSession(transaction: Queries, key: string): Promise<SessionRow> {
+  return upsertSession.one(transaction, { key, now: Date.now() });
 }
 
 /** Appends to a locked session, keeping `session` up to date. Returns the last entry's number. */
@@ -42,18 +51,19 @@ export async function appendEntries(
     echo_of: entry.echoOf ?? null,
     conversation: isConversation(entry.role) && !entry.beforeReset ? (1 as const) : (0 as const),
   }));
+  await insertEntries(transaction, rows);
+  session.last_seq += rows.length;
+  session.history_size += rows.filter((row) => row.conversation).length;
+  await updateCounts.run(transaction, session);
+  return session.last_seq;
+}
+
+async function insertEntries(transaction: Queries, rows: EntriesTable[]): Promise<void> {
+  if (rows[0] && rows.length === 1) return insertEntry.run(transaction, rows[0]);
   for (let start = 0; start < rows.length; start += ROWS_PER_INSERT) {
     await transaction
       .insertInto("entries")
       .values(rows.slice(start, start + ROWS_PER_INSERT))
       .execute();
   }
-  session.last_seq += rows.length;
-  session.history_size += rows.filter((row) => row.conversation).length;
-  await transaction
-    .updateTable("sessions")
-    .set({ last_seq: session.last_seq, history_size: session.history_size })
-    .where("key", "=", session.key)
-    .execute();
-  return session.last_seq;
 }

@@ -1,9 +1,13 @@
-import type { Selectable } from "kysely";
-import type { TraceContext, Turn, TurnRef } from "../turn/turn.ts";
+import { type RawBuilder, type Selectable, sql } from "kysely";
+import type { TraceContext, Turn, TurnRef, TurnStatus } from "../turn/turn.ts";
 import { isoTime } from "./page.ts";
 import type { TurnsTable } from "./tables.ts";
 
 export type TurnRow = Selectable<TurnsTable>;
+
+// As literals: a bound status might decide whether a partial index applies, so SQLite would plan anew on every run.
+export const QUEUED: RawBuilder<TurnStatus> = sql.lit("queued");
+export const RUNNING: RawBuilder<TurnStatus> = sql.lit("running");
 
 /** A turn in both of its shapes: for callers, and for events. */
 export interface StoredTurn {

@@ -5,8 +5,9 @@ import { readBoundedPage } from "./bounded-page.ts";
 import { absorbChat } from "./chats.ts";
 import type { Database, Queries } from "./database.ts";
 import type { Page, PageRequest } from "./page.ts";
+import { Prepared, type Slots } from "./prepared.ts";
 import { lockSession } from "./session-rows.ts";
-import { type StoredTurn, toStoredTurn, toTurn } from "./turn-rows.ts";
+import { QUEUED, type StoredTurn, type TurnRow, toStoredTurn, toTurn } from "./turn-rows.ts";
 
 export interface NewTurn extends TurnRef {
   message: string;
@@ -27,6 +28,30 @@ export interface TurnFilter {
   status?: TurnStatus;
   session?: string;
 }
+
+type Request = Pick<
+  TurnRow,
+  "id" | "session" | "agent" | "message" | "channel" | "idempotency_key" | "trace" | "created_at"
+>;
+
+const insertQueued = new Prepared((db, request: Slots<Request>) =>
+  db
+    .insertInto("turns")
+    .values({ ...request, status: QUEUED })
+    .returningAll(),
+);
+
+const selectById = new Prepared((db, { id }: Slots<{ id: string }>) =>
+  db.selectFrom("turns").selectAll().where("id", "=", id),
+);
+
+const countQueued = new Prepared((db, { session }: Slots<{ session: string }>) => {
+  const queued = db
+    .selectFrom("turns")
+    .select(({ fn }) => fn.countAll<number>().as("size"))
+    .where("status", "=", QUEUED);
+  return db.selectNoFrom([queued.as("all"), queued.where("session", "=", session).as("own")]);
+});
 
 export class TurnStore {
   constructor(private readonly database: Database) {}
@@ -56,27 +81,22 @@ export class TurnStore {
         await transaction.updateTable("sessions").set({ transient: 1 }).where("key", "=", turn.session).execute();
       }
       const message = turn.chat ? await absorbChat(transaction, session, turn.chat) : turn.message;
-      return transaction
-        .insertInto("turns")
-        .values({
-          id: turn.id,
-          session: turn.session,
-          agent: turn.agent,
-          message,
-          channel: turn.channel === undefined ? null : JSON.stringify(turn.channel),
-          idempotency_key: turn.idempotencyKey ?? null,
-          trace: JSON.stringify(turn.trace),
-          status: "queued",
-          created_at: Date.now(),
-        })
-        .returningAll()
-        .executeTakeFirstOrThrow();
+      return insertQueued.one(transaction, {
+        id: turn.id,
+        session: turn.session,
+        agent: turn.agent,
+        message,
+        channel: turn.channel === undefined ? null : JSON.stringify(turn.channel),
+        idempotency_key: turn.idempotencyKey ?? null,
+        trace: JSON.stringify(turn.trace),
+        created_at: Date.now(),
+      });
     });
     return toStoredTurn(row);
   }
 
   async get(id: string): Promise<Turn | undefined> {
-    const row = await this.database.db.selectFrom("turns").selectAll().where("id", "=", id).executeTakeFirst();
+    const row = await selectById.first(this.database.db, { id });
     return row && toTurn(row);
   }
 
@@ -103,13 +123,7 @@ function asksAgain({ message, chat }: NewTurn, earlier: string): boolean {
 }
 
 async function refuseIfFull(transaction: Queries, session: string, limits: QueueLimits): Promise<void> {
-  const queued = transaction
-    .selectFrom("turns")
-    .select(({ fn }) => fn.countAll<number>().as("size"))
-    .where("status", "=", "queued");
-  const { all, own } = await transaction
-    .selectNoFrom([queued.as("all"), queued.where("session", "=", session).as("own")])
-    .executeTakeFirstOrThrow();
+  const { all, own } = await countQueued.one(transaction, { session });
   if ((own ?? 0) >= limits.queuedTurnsPerSession) {
     throw new Refusal("queue_full", `The session already has ${own} turns waiting (limits.queuedTurnsPerSession).`);
   }

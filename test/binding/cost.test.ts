@@ -1,28 +1,29 @@
 // Counted, not timed: the statements that a check runs, the rows that they give, and how SQLite finds those rows.
+import Sqlite from "better-sqlite3";
 import { CompiledQuery } from "kysely";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
 import { appendEntries, lockSession } from "../../src/store/session-rows.ts";
 import { Rig, SESSION } from "./rig.ts";
 
+function watchStatements() {
+  const statement = Object.getPrototypeOf(new Sqlite(":memory:").prepare("select 1"));
+  const spies = [vi.spyOn(statement, "all"), vi.spyOn(statement, "run")];
+  return () => {
+    const seen = spies.flatMap(({ mock }) =>
+      mock.calls.map(([parameters], index) => {
+        const { value } = mock.results[index];
+        return { sql: mock.contexts[index].source, parameters, rows: Array.isArray(value) ? value : [] };
+      }),
+    );
+    for (const spy of spies) spy.mockRestore();
+    return seen;
+  };
+}
+
 async function sessionOf(size: number) {
-  const base = await Rig.open();
-  onTestFinished(() => base.store.close());
-  const { db } = base.database;
-  let queries = [];
-  let rows = 0;
-  const nodes = new WeakMap();
-  const watched = db.withPlugin({
-    transformQuery({ node, queryId }) {
-      nodes.set(queryId, node);
-      return node;
-    },
-    async transformResult({ result, queryId }) {
-      queries.push(db.getExecutor().compileQuery(nodes.get(queryId), queryId));
-      rows += result.rows.length;
-      return result;
-    },
-  });
-  const rig = new Rig({ ...base.database, db: watched });
+  const rig = await Rig.open();
+  onTestFinished(() => rig.store.close());
+  const { db } = rig.database;
   rig.config.maxContextChars = 200;
 
   const fill = (role) =>
@@ -32,9 +33,10 @@ async function sessionOf(size: number) {
     });
   const check = async () => {
     const claim = await rig.claim("Go");
-    [queries, rows] = [[], 0];
+    const stopWatching = watchStatements();
     const { decision } = await rig.binder.bind(claim, rig.identity);
-    const cost = { decision, statements: queries.length, rows, plans: [] };
+    const queries = stopWatching().filter(({ sql }) => !/^(begin|commit)/.test(sql));
+    const cost = { decision, statements: queries.length, rows: queries.flatMap(({ rows }) => rows).length, plans: [] };
     for (const { sql, parameters } of queries) {
       const plan = await db.executeQuery(CompiledQuery.raw(`explain query plan ${sql}`, parameters));
       cost.plans.push(...plan.rows.map(({ detail }) => detail));
