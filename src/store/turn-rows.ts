@@ -25,6 +25,7 @@ export function toTurnRef({ id, session, agent, trace }: Pick<TurnRow, "id" | "s
 
 export function toTurn(row: TurnRow): Turn {
   const assistantTexts: string[] = JSON.parse(row.assistant_texts);
+  const trace: TraceContext = JSON.parse(row.trace);
   return {
     id: row.id,
     session: row.session,
@@ -45,7 +46,8 @@ export function toTurn(row: TurnRow): Turn {
     },
     memoryChanges: JSON.parse(row.memory_changes),
     channel: JSON.parse(row.channel ?? "null"),
-    traceId: (JSON.parse(row.trace) as TraceContext).traceId,
+    traceId: trace.traceId,
+    traceSampled: trace.sampled,
     createdAt: isoTime(row.created_at),
     startedAt: row.started_at === null ? null : isoTime(row.started_at),
     endedAt: row.ended_at === null ? null : isoTime(row.ended_at),

@@ -76,6 +76,8 @@ export interface Turn {
   memoryChanges: string[];
   channel: unknown;
   traceId: string;
+  /** Whether the turn's spans were exported. */
+  traceSampled: boolean;
   createdAt: string;
   startedAt: string | null;
   endedAt: string | null;

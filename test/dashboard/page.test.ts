@@ -1,9 +1,11 @@
 import type { Page } from "playwright-core";
-import { describe, expect, test } from "vitest";
+import { afterAll, describe, expect, test } from "vitest";
 import { deferred } from "../../src/base/async.ts";
 import { refuse, say, shell, spawnAgent, waitFor } from "../../src/demo/steps.ts";
+import { sessionPath } from "../support/gateway.ts";
 import { sharedGateway } from "../support/shared.ts";
 import { TOKEN } from "../support/site.ts";
+import { startReceiver } from "../telemetry/receiver.ts";
 import { CHROMIUM, sharedBrowser, subPathProxy, textOf } from "./browser.ts";
 
 const READ_TOKEN = "read+only/token=";
@@ -12,10 +14,13 @@ const MARKUP = `<img src=x onerror="alert(1)"> <b>bold</b> & 🦉`;
 const panel = (page: Page, name: string) => page.getByRole("region", { name, exact: true });
 const tile = (page: Page, name: string) => page.locator(".tile", { hasText: name }).locator("strong");
 
+const receiver = await startReceiver();
+afterAll(() => receiver.close());
+
 describe.skipIf(!CHROMIUM)("the dashboard", () => {
   const [parentEnded, delegatorEnded] = [deferred(), deferred()];
   const shared = sharedGateway({
-    env: { TURNKEEPER_READ_TOKEN: READ_TOKEN },
+    env: { ...receiver.env, TURNKEEPER_READ_TOKEN: READ_TOKEN },
     config: {
       dashboard: { jaegerUrl: "http://127.0.0.1:16686/" },
       policy: { firewall: { rules: [{ id: "ask-touch", action: "ask", command: ["touch"] }] } },
@@ -81,15 +86,26 @@ describe.skipIf(!CHROMIUM)("the dashboard", () => {
     expect(trace).toBe(`http://127.0.0.1:16686/trace/${turn.traceId}`);
   });
 
-  test("a subagent's callback after its turn is late, and is not said to be within the grace", async () => {
+  test("a turn whose trace was not sampled has no link to it", async () => {
+    const headers = { traceparent: `00-${"a".repeat(32)}-${"b".repeat(16)}-00` };
+    const { body: turn } = await shared.gateway.post(
+      sessionPath("unsampled", "/turns"),
+      { message: "Hi" },
+      { headers },
+    );
+    const page = await signedIn(`/turns/${turn.id}`);
+    await textOf(page.locator(".facts")).toContain(turn.traceId);
+    expect(await page.getByRole("link", { name: "Jaeger" }).count()).toBe(0);
+  });
+
+  test("a subagent's callback after its turn counts as late", async () => {
     const { gateway } = shared;
     await gateway.turn("late", "Delegate");
     delegatorEnded.resolve();
     const late = () => gateway.list("/v1/events/history?kind=relay.late:subagent&session=late");
     await expect.poll(late).not.toEqual([]);
     const page = await signedIn("/");
-    const figure = page.locator(".tile", { has: page.getByRole("heading", { name: "Late callbacks", exact: true }) });
-    await textOf(figure.locator("strong")).toMatch(/^[1-9]/);
+    await textOf(tile(page, "Late callbacks")).toMatch(/^[1-9]/);
   });
 
   test("an approval is shown to a reader, and answered by an admin", async () => {

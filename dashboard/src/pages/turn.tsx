@@ -29,7 +29,7 @@ export function TurnPage({ id }: { id: string }): VNode {
   return (
     <>
       <PageHead title={`Turn ${shortId(id)}`} above={turn.data && <SessionLink session={turn.data.session} />}>
-        {turn.data && status.jaegerUrl && (
+        {turn.data?.traceSampled && status.jaegerUrl && (
           <a
             class="button"
             href={`${status.jaegerUrl.replace(/\/+$/, "")}/trace/${turn.data.traceId}`}

@@ -16,7 +16,7 @@ interface FigureProps {
 
 const TILES = [
   { title: "Relay not found", kind: "relay.not_found", note: "No turn was left to decide" },
-  { title: "Late callbacks", kind: "relay.late", note: "Grace, subagent or later turn" },
+  { title: "Late callbacks within grace", kind: "relay.late", note: "After their turn, still decided" },
   { title: "Stale resumes", kind: "binding.decided:stale", note: "The thread had missed messages" },
   { title: "Watchdog releases", kind: "watchdog.released", note: "Stuck answers set free" },
 ];

@@ -48,6 +48,7 @@ const turnSchema = z
     memoryChanges: z.array(z.string()),
     channel: z.unknown(),
     traceId: z.string(),
+    traceSampled: z.boolean(),
     createdAt: z.string(),
     startedAt: z.string().nullable(),
     endedAt: z.string().nullable(),
