@@ -34,6 +34,7 @@ interface Connection {
 export class Switchboard implements CodexListener {
   readonly subagents: Subagents;
   readonly #lines = new Map<string, Connection>();
+  /** Kept past a tool's end: for calls that run at once under one id, Codex reports one start and every end. */
   readonly #toolStarts = new RecentMap<string, number>(4096);
   /** A command can outlive its turn, and keeps the workspace in use until it ends. */
   readonly #commands = new Map<string, () => void>();
@@ -125,7 +126,6 @@ export class Switchboard implements CodexListener {
 
   #toolCompleted(key: string, { id: toolCallId, toolName, failed }: ToolItem, relay: Relay | undefined): void {
     const start = this.#toolStarts.get(key);
-    this.#toolStarts.delete(key);
     this.#commands.get(key)?.();
     this.#commands.delete(key);
     if (!relay || start === undefined) return;

@@ -42,6 +42,7 @@ describe("with the default sampler", () => {
     const actions = () =>
       receiver.named(turn, "execute_tool exec").map(({ attributes }) => attributes["turnkeeper.policy.action"]);
     await expect.poll(() => actions().sort(), { timeout: 20_000 }).toEqual(["allow", "allow", "deny"]);
+    await expect.poll(() => gateway.list(`/v1/events/history?kind=tool.finished&turn=${turn.id}`)).toHaveLength(2);
   });
 
   test("a turn is one tree of spans, with one execute_tool a call and none of its text", async () => {
