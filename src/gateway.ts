@@ -5,7 +5,7 @@ import type { Supervisor } from "./codex/supervisor.ts";
 import { checkLayout, createFolders, workspaceProblem } from "./config/folders.ts";
 import { loadConfig } from "./config/load.ts";
 import type { Config } from "./config/schema.ts";
-import { startCourier } from "./delivery/courier.ts";
+import { Courier } from "./delivery/courier.ts";
 import { startHousekeeping } from "./housekeeping.ts";
 import { type LivePolicy, PolicySet } from "./policy/policy-set.ts";
 import { type RelayService, startRelay } from "./relay/service.ts";
@@ -95,7 +95,7 @@ async function assemble(
   await telemetry.exportSpans();
 
   const { webhook } = config.delivery;
-  const courier = webhook && onlySession === undefined ? startCourier({ webhook, env, store, emit }) : undefined;
+  const courier = webhook && onlySession === undefined ? new Courier({ webhook, env, store, emit }) : undefined;
   onClose(() => courier?.close());
   if (onlySession === undefined) onClose(startHousekeeping({ config, store, codex, replica, emit }));
 

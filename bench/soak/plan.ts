@@ -22,7 +22,7 @@ const RATES = {
 export type Fault = keyof typeof RATES;
 export const FAULTS = Object.keys(RATES) as Fault[];
 
-export const TOOLS = ["shell", "denied_shell", "patch", "message"] as const;
+const TOOLS = ["shell", "denied_shell", "patch", "message"] as const;
 export type Tool = (typeof TOOLS)[number];
 const TOOL_TURNS_PER_THOUSAND = 160;
 

@@ -9,7 +9,7 @@ import { startScriptedModel } from "../../src/demo/scripted-model.ts";
 import { type Step, say, shell } from "../../src/demo/steps.ts";
 
 export const BURST = 24;
-export const ANSWER = "Done.";
+const ANSWER = "Done.";
 
 export type Prompt = "text" | "shell" | "burst";
 

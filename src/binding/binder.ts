@@ -23,6 +23,8 @@ export interface Binding extends Ruling, BindingSummary {
   input: string;
 }
 
+export type Admitted = Binding & { thread: BoundThread };
+
 export interface BinderOptions {
   config: Config["binding"];
   store: BindingStore;
@@ -60,7 +62,7 @@ export class Binder {
   }
 
   /** Moves an admitted turn to a new thread, because Codex could not use the one that it was bound to. */
-  replace(claim: Claim, wanted: ThreadIdentity, failed: Binding, reason: Retirement): Promise<Binding> {
+  replace(claim: Claim, wanted: ThreadIdentity, failed: Binding, reason: Retirement): Promise<Admitted> {
     return this.options.store.check(claim, async (session) => {
       const thread = await session.thread();
       if (thread) await session.retire(thread, reason);
@@ -74,7 +76,7 @@ export class Binder {
     wanted: ThreadIdentity,
     ruling: Ruling,
     previous: BoundThread | undefined,
-  ): Promise<Binding> {
+  ): Promise<Admitted> {
     const history = await excerpt(session.conversation(), this.#room(claim));
     const projected = history.lines.length;
     const omitted = history.whole ? 0 : (await session.conversationSize()) - projected;

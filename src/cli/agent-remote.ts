@@ -22,7 +22,9 @@ export async function runRemotely(config: Config, request: Request, interrupt: A
   const token = env.TURNKEEPER_RUN_TOKEN?.trim() || findAdminToken(config.dataDir, env);
   const hint = "Start one with `turnkeeper serve`, or add --local.";
   if (!token)
-    throw new SetupError(`No gateway has made ${tokenFile(config.dataDir)}, and TURNKEEPER_TOKEN is not set. ${hint}`);
+    throw new SetupError(
+      `No gateway has made ${tokenFile(config.dataDir)}, and TURNKEEPER_TOKEN is not set. ${hint} For the demo, set it to the token that the demo printed.`,
+    );
 
   const call = async (method: string, path: string, body?: object): Promise<Turn> => {
     const headers = { authorization: `Bearer ${token}`, prefer: "respond-async", traceparent: env.TRACEPARENT ?? "" };

@@ -1,10 +1,11 @@
 import { openSync, rmSync } from "node:fs";
 import { join } from "node:path";
+import { styleText } from "node:util";
 import { messageOf } from "../base/errors.ts";
 import type { Config } from "../config/schema.ts";
 import { demoScript } from "../demo/script.ts";
 import { startScriptedModel } from "../demo/scripted-model.ts";
-import { encore, opening, paint } from "../demo/show.ts";
+import { encore, opening } from "../demo/show.ts";
 import { createDemoFolder, furnish } from "../demo/site.ts";
 import { Stage } from "../demo/stage.ts";
 import { startServer } from "../http/server.ts";
@@ -26,8 +27,8 @@ export async function demo(operator: Config): Promise<number> {
 
   const { gateway, url } = await starting;
   const token = findAdminToken(config.dataDir, env) ?? "";
-  const link = `${paint("bold", "Dashboard:")} ${paint("cyan", `${url}/#token=${encodeURIComponent(token)}`)}`;
-  console.log(`${paint("bold", "Turnkeeper demo")}
+  const link = `${styleText("bold", "Dashboard:")} ${styleText("cyan", `${url}/#token=${encodeURIComponent(token)}`)}`;
+  console.log(`${styleText("bold", "Turnkeeper demo")}
 The model is scripted and needs no account. Codex, its commands, the policy and every event are real.
 It all lives in ${folder}, the log included, and goes when you press Ctrl-C.
 

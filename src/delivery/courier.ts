@@ -22,10 +22,6 @@ const CLAIM_MARGIN_MS = 3000;
 const FLUSH_MS = 3000;
 const CUT_SHORT: Settlement = { outcome: "retrying", error: "The gateway shut down", delayMs: 0 };
 
-export function startCourier(options: CourierOptions): Courier {
-  return new Courier(options);
-}
-
 export class Courier {
   readonly #webhook: Webhook;
   readonly #inFlight = new Set<Promise<void>>();

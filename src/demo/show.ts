@@ -12,31 +12,27 @@ const ENCORE_MS = 6000;
 const TURNS_BETWEEN_INCIDENTS = 4;
 const SMALL_TALK = [PROMPTS.changelog, PROMPTS.todos, PROMPTS.changelog, PROMPTS.todos, PROMPTS.push];
 
-export function paint(style: Parameters<typeof styleText>[0], text: string): string {
-  return process.stdout.isTTY && !process.env.NO_COLOR ? styleText(style, text) : text;
-}
-
 /** Two turns in full, then each incident once. Every line tells what the gateway recorded. */
 export async function opening(stage: Stage, print: Print): Promise<void> {
   for (const prompt of [PROMPTS.changelog, PROMPTS.push]) {
-    print(`${paint("bold", "user ")}  ${prompt}`);
+    print(`${styleText("bold", "user ")}  ${prompt}`);
     const turn = await stage.run("discord:releases", prompt);
     for (const { command, action, rule } of await stage.decisions(turn)) {
-      const verdict = action === "allow" ? paint("green", "allowed") : paint("red", `denied by ${rule}`);
-      print(`${paint("bold", "tool ")}  $ ${command}  ${verdict}`);
+      const verdict = action === "allow" ? styleText("green", "allowed") : styleText("red", `denied by ${rule}`);
+      print(`${styleText("bold", "tool ")}  $ ${command}  ${verdict}`);
     }
     const reply = turn.reply ?? `(${turn.terminalReason}: ${turn.promptError})`;
-    print(`${paint("bold", "agent")}  ${reply.replaceAll("\n", "\n       ")}\n`);
+    print(`${styleText("bold", "agent")}  ${reply.replaceAll("\n", "\n       ")}\n`);
   }
-  print(paint("bold", "Causing incidents:"));
+  print(styleText("bold", "Causing incidents:"));
   const play = async (incident: Incident, index: number): Promise<void> => {
     await sleep(index * STAGGER_MS, undefined, { signal: stage.signal });
     try {
       await stage.witness(await incident.cause(stage, 1), incident.kind);
-      print(`  ${paint("yellow", incident.title.padEnd(17))} ${incident.story}`);
+      print(`  ${styleText("yellow", incident.title.padEnd(17))} ${incident.story}`);
     } catch (error) {
       stage.signal.throwIfAborted();
-      print(`  ${paint("red", incident.title.padEnd(17))} did not happen: ${messageOf(error)}`);
+      print(`  ${styleText("red", incident.title.padEnd(17))} did not happen: ${messageOf(error)}`);
     }
   };
   await Promise.all([WAITING_APPROVAL, ...INCIDENTS].map(play));

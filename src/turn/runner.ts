@@ -3,7 +3,7 @@ import { createHash } from "node:crypto";
 import { setImmediate as nextTurnOfLoop } from "node:timers/promises";
 import { onAbort, unlessAborted } from "../base/async.ts";
 import { messageOf, SetupError } from "../base/errors.ts";
-import type { Binder, Binding } from "../binding/binder.ts";
+import type { Admitted, Binder, Binding } from "../binding/binder.ts";
 import type { ThreadIdentity } from "../binding/decide.ts";
 import type { AppServer } from "../codex/app-server.ts";
 import { CodexExitedError } from "../codex/rpc.ts";
@@ -63,7 +63,7 @@ class TurnRun {
   readonly #tools: ToolSpec[];
   readonly #identity: ThreadIdentity;
   /** It can still change until a thread is open. */
-  #binding!: Binding;
+  #binding!: Admitted;
   readonly #start = performance.now();
 
   constructor(
@@ -80,11 +80,12 @@ class TurnRun {
   async run(): Promise<RunResult> {
     const { claim, agent, stop } = this;
     const { relays } = this.options.relay;
-    this.#binding = await this.options.binder.bind(claim, this.#identity);
-    if (!this.#binding.thread) {
-      this.#announceBinding();
-      return { ...STALE_REJECTED, binding: this.#binding };
+    const binding = await this.options.binder.bind(claim, this.#identity);
+    if (!binding.thread) {
+      this.#announce(binding);
+      return { ...STALE_REJECTED, binding };
     }
+    this.#binding = { ...binding, thread: binding.thread };
 
     const relay = relays.register({ turn: claim.turn, fence: claim.fence, workspace: agent.workspace, revisions: 0 });
     // No tool is allowed from the moment of an abort, however long Codex takes to stop.
@@ -110,7 +111,7 @@ class TurnRun {
       const ending: Ending = stop.aborted ? stop.reason : { reason: "startup_failed", promptError: messageOf(error) };
       return { ...ending, thread: { input: "not_sent" } };
     } finally {
-      this.#announceBinding();
+      this.#announce(this.#binding);
     }
     const { server, thread, memoryChanges } = ready;
     const outcome = await exchange({
@@ -122,7 +123,7 @@ class TurnRun {
       relays: options.relay.relays,
       relay,
       threadId: thread.id,
-      boundThreadId: this.#binding.thread?.id ?? 0,
+      boundThreadId: this.#binding.thread.id,
       input: this.#binding.input,
     });
     const paths = await memoryChanges().catch(reportFault(options.emit, "comparing memory files", claim.turn));
@@ -145,7 +146,7 @@ class TurnRun {
     // The thread stays loaded for as long as its hooks can be answered.
     onAbort(options.relay.relays.removalOf(relay), thread.release);
     const bound = this.#binding.thread;
-    if (bound?.codexId === null) await options.store.bindings.nameThread(bound.id, thread.id);
+    if (bound.codexId === null) await options.store.bindings.nameThread(bound.id, thread.id);
     stop.throwIfAborted();
     return { server, thread, memoryChanges };
   }
@@ -156,7 +157,7 @@ class TurnRun {
   }
 
   async #openThread(server: AppServer, spec: ThreadSpec): Promise<OpenThread> {
-    const codexId = this.#binding.thread?.codexId ?? null;
+    const codexId = this.#binding.thread.codexId;
     try {
       return await server.threads.open(spec, codexId);
     } catch (error) {
@@ -166,8 +167,7 @@ class TurnRun {
     }
   }
 
-  #announceBinding(): void {
-    const { decision, reason, stale, projected, omitted } = this.#binding;
+  #announce({ decision, reason, stale, projected, omitted }: Binding): void {
     const { turn } = this.claim;
     this.options.emit({
       type: "binding.decided",

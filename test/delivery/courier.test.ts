@@ -1,6 +1,6 @@
 // Couriers on a real store and a real receiver, with no Codex.
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
-import { startCourier } from "../../src/delivery/courier.ts";
+import { Courier } from "../../src/delivery/courier.ts";
 import { judge } from "../../src/delivery/retries.ts";
 import type { GatewayEvent } from "../../src/events.ts";
 import { ALL, type Fixture, openFixture } from "../store/fixture.ts";
@@ -11,7 +11,7 @@ function carry({ store }: Fixture, url: string, settings = {}) {
   const events: GatewayEvent[] = [];
   const defaults = { secretEnv: "TURNKEEPER_WEBHOOK_SECRET", timeoutMs: 60_000, retryBaseMs: 5, maxAttempts: 20 };
   const webhook = { ...defaults, url, ...settings };
-  const courier = startCourier({ webhook, env: WEBHOOK_ENV, store, emit: (event) => events.push(event) });
+  const courier = new Courier({ webhook, env: WEBHOOK_ENV, store, emit: (event) => events.push(event) });
   onTestFinished(() => courier.close());
   return { courier, events };
 }
