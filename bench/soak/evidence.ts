@@ -10,7 +10,7 @@ export interface Turn {
   terminalReason: string | null;
   promptError: string | null;
   reply: string | null;
-  binding: { decision: string; omitted: number } | null;
+  binding: { decision: string } | null;
   startedAt: string | null;
   endedAt: string | null;
 }
@@ -35,6 +35,8 @@ export interface ModelCall {
   /** Of everything in the request, repeats included. */
   labels: string[];
   answeredAt?: number;
+  /** When it fell silent with no answer. */
+  hungAt?: number;
 }
 
 /** A file that a tool wrote. */

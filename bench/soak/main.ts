@@ -1,7 +1,7 @@
 // npm run soak. docs/soak.md gives the method.
 import { Command, InvalidArgumentError, Option } from "commander";
 import { checkDrills, drill } from "./drill.ts";
-import { MIN_TURNS, type Size } from "./plan.ts";
+import { MAX_TURNS_PER_SESSION, MIN_TURNS, type Size } from "./plan.ts";
 import { PROMISES, type PromiseName } from "./proxy/sabotage.ts";
 import { type Findings, report } from "./report.ts";
 import { soak } from "./soak.ts";
@@ -31,6 +31,9 @@ function atLeast(least: number): (text: string) => number {
 
 async function run({ short, break: broken, keep, ...chosen }: Flags): Promise<Findings> {
   const size = { ...(short ? SHORT : FULL), ...chosen };
+  if (size.turns > size.sessions * MAX_TURNS_PER_SESSION) {
+    throw new RangeError(`A session takes at most ${MAX_TURNS_PER_SESSION} turns. Raise --sessions.`);
+  }
   const stop = new AbortController();
   for (const name of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(name, () => stop.abort(`Stopped by ${name}.`));
   setTimeout(() => stop.abort("The soak ran out of time."), LIMIT_MS + size.turns * LIMIT_PER_TURN_MS);

@@ -6,10 +6,7 @@ import type { ModelCall } from "./evidence.ts";
 import type { Injections } from "./injections.ts";
 import type { Cue, PlannedTurn } from "./plan.ts";
 import { WATCHDOG } from "./timing.ts";
-import { labelsIn, markOf, sentence, turnOf } from "./words.ts";
-
-/** The firewall is set to deny this program. */
-export const DENIED_PROGRAM = "tee";
+import { DENIED_PROGRAM, labelsIn, markOf, sentence, turnOf } from "./words.ts";
 
 interface Ambush {
   cue: Cue;
@@ -47,7 +44,12 @@ export class Model {
   }
 
   #answer({ n, fault }: PlannedTurn, call: ModelCall): Step[] {
-    if (fault === "hung_before_answer") return [say("Let me see.", "commentary"), this.#note(fault, n), hang()];
+    if (fault === "hung_before_answer") {
+      const hung = (): void => {
+        call.hungAt = Date.now();
+      };
+      return [hung, say("Let me see.", "commentary"), this.#note(fault, n), hang()];
+    }
     const answered = (): void => {
       call.answeredAt = Date.now();
     };

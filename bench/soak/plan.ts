@@ -55,6 +55,8 @@ export interface Size {
 
 /** With fewer, a part has no room for every fault. */
 export const MIN_TURNS = 100;
+/** With more, a session's history would not fit a new thread. */
+export const MAX_TURNS_PER_SESSION = 400;
 
 export function makePlan({ seed, turns, sessions }: Size): Plan {
   const random = new Random(seed);
@@ -62,15 +64,12 @@ export function makePlan({ seed, turns, sessions }: Size): Plan {
   const survivable = FAULTS.filter((fault) => fault !== "killed_gateway");
   const withoutKills = survivable.filter((fault) => fault !== "killed_codex");
   const crashes = part(0.4, FAULTS);
-  const warmUp = part(0.2, withoutKills);
-  const measured = deal(turns - crashes.length - warmUp.length, survivable, random);
-  // What the gateway keeps for a Codex process goes with that process, so a late kill would hide a leak there.
-  const kills = measured.filter(({ fault }) => fault === "killed_codex");
-  const rest = measured.filter(({ fault }) => fault !== "killed_codex");
-  const early = random.shuffled([...kills, ...rest.splice(0, rest.length / 4)]);
+  const warmUp = part(0.2, survivable);
+  // What the gateway keeps for a Codex process goes with that process, so a kill here would hide a leak of it.
+  const measured = deal(turns - crashes.length - warmUp.length, withoutKills, random);
 
   const keys = random.shuffled(Array.from({ length: turns }, (_, index) => `soak-${index % sessions}`));
-  const all = [...crashes, ...warmUp, ...early, ...rest].map(
+  const all = [...crashes, ...warmUp, ...measured].map(
     (action, n): PlannedTurn => ({ n, session: keys[n] as string, ...action, seed: `${seed}/${n}` }),
   );
   return { crashes: all.splice(0, crashes.length), warmUp: all.splice(0, warmUp.length), measured: all };

@@ -9,9 +9,10 @@ export function descendantsOf(pid: number): number[] {
   return childrenOf(pid).flatMap((child) => [child, ...descendantsOf(child)]);
 }
 
-/** Everything that a soak starts works in its folder, so this also finds what has lost its parent. */
-export function processesIn(folder: string): number[] {
-  return allPids().filter((pid) => `${unlessGone(() => readlinkSync(`/proc/${pid}/cwd`))}/`.startsWith(`${folder}/`));
+/** Everything that a soak starts inherits its `HOME`, so this also finds what has lost its parent. */
+export function processesWithHome(home: string): number[] {
+  const environmentOf = (pid: number): string[] => readFileSync(`/proc/${pid}/environ`, "utf8").split("\0");
+  return allPids().filter((pid) => unlessGone(() => environmentOf(pid).includes(`HOME=${home}`)));
 }
 
 export function nameOf(pid: number): string {

@@ -10,7 +10,7 @@ import { Injections } from "./injections.ts";
 import { Model } from "./model.ts";
 import { startCollector, startWebhook } from "./peers.ts";
 import type { PlannedTurn } from "./plan.ts";
-import { killNine, nameOf, processesIn } from "./processes.ts";
+import { killNine, nameOf, processesWithHome } from "./processes.ts";
 import type { PromiseName } from "./proxy/sabotage.ts";
 import { Site } from "./site.ts";
 import { LATENESS_MS, PATIENCE_MS } from "./timing.ts";
@@ -49,7 +49,7 @@ export async function withRig<T>(options: RigOptions, run: (rig: Rig) => Promise
   const gateway = new Gateway(site, (error) => failure.abort(error));
   const client = new Client(gateway, site.token);
   const traffic = new Traffic({ client, gateway, model, collector, injections });
-  const remaining = (): number[] => processesIn(site.folder);
+  const remaining = (): number[] => processesWithHome(site.path("home"));
 
   const rig: Rig = {
     gateway,

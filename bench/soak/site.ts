@@ -5,10 +5,9 @@ import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { stringify } from "yaml";
 import type { Mark, WireRecord } from "./evidence.ts";
-import { DENIED_PROGRAM } from "./model.ts";
 import type { Orders } from "./proxy/main.ts";
 import { WATCHDOG } from "./timing.ts";
-import { MARKS, markOf } from "./words.ts";
+import { DENIED_PROGRAM, DENYING_RULE, MARKS, markOf } from "./words.ts";
 
 export interface Furnishings extends Omit<Orders, "journal"> {
   codexConfig: string;
@@ -67,7 +66,9 @@ export class Site {
       // The longest that still gives the shortest grace.
       relay: { hookTimeoutSec: 5 },
       watchdog: WATCHDOG,
-      policy: { firewall: { rules: [{ id: "soak", action: "deny", command: [DENIED_PROGRAM], reason: "Not here." }] } },
+      policy: {
+        firewall: { rules: [{ id: DENYING_RULE, action: "deny", command: [DENIED_PROGRAM], reason: "Not here." }] },
+      },
       delivery: { webhook: { url: webhookUrl, timeoutMs: 2000, retryBaseMs: 100 } },
     };
   }

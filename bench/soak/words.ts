@@ -22,3 +22,7 @@ export const MARKS = "marks";
 export function markOf(n: number): string {
   return `${MARKS}/${n}.txt`;
 }
+
+/** The firewall's one rule, and the program that it denies. */
+export const DENYING_RULE = "soak";
+export const DENIED_PROGRAM = "tee";

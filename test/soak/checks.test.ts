@@ -65,16 +65,37 @@ function killed(of: "codex" | "gateway", from: number, ending: object): Spoil {
   return (run) => [run.outages.push({ of, from, to: from + 50 }), set(run.turns[1], ending)];
 }
 
+function denied(tool: string, rule: string): Spoil {
+  return (run) => [set(run.plan[0], { tool }), set(run.audit[0], { action: "deny", rule }), run.marks.pop()];
+}
+
+function timedOutAfter(ms: number): Spoil {
+  return (run) => [
+    set(run.plan[1], { fault: "hung_before_answer" }),
+    set(run.modelCalls[2], { answeredAt: undefined, hungAt: 1000 }),
+    set(run.turns[1], { terminalReason: "timed_out", endedAt: iso(1000 + ms) }),
+  ];
+}
+
 const FAILURES: [string, Spoil][] = [
   ["decision: a tool ran, and its turn has no audit row", (run) => run.audit.pop()],
   ["decision: a tool ran, and its turn has no audit row", (run) => set(run.audit[0], { turnId: "turn-1" })],
   ["decision: a tool ran against a denial", (run) => set(run.audit[0], { action: "deny" })],
   ["decision: a command that the firewall forbids", (run) => set(run.plan[0], { tool: "denied_shell" })],
-  ["decision: a tool ran 2 times on 1 decision", (run) => set(run.marks[0], { writes: 2 })],
+  ["decision: a tool ran 2 times", (run) => [set(run.marks[0], { writes: 2 }), again(run.audit)]],
   ["decision: a tool ran before its decision", (run) => set(run.marks[0], { writtenAt: 50 })],
   ["decision: a tool of a successful turn was allowed, and did nothing", (run) => run.marks.pop()],
   ["decision: a successful turn called a tool", (run) => [run.marks.pop(), run.audit.pop()]],
-  ["decision: a tool ran, and its turn has no audit row", (run) => again(run.attempts, { type: "turn.message" })],
+  [
+    "decision: a tool ran, and its turn has no audit row",
+    (run) => again(run.attempts, { type: "turn.message", id: "interim" }),
+  ],
+  ["decision: a tool of a successful turn was denied by the rule soak", denied("shell", "soak")],
+  ["decision: a tool of a successful turn was denied by the rule error", denied("denied_shell", "error")],
+  ["answer: the ending was delivered under the id of an earlier", (run) => set(run.attempts[1], { id: "msg-0" })],
+  ["answer: 1 of 1 turns with no fault were released", (run) => set(run.turns[1], { terminalReason: "released" })],
+  ["answer: it was ended after 100 ms of silence", timedOutAfter(100)],
+  ["answer: it was ended after 60000 ms of silence", timedOutAfter(60_000)],
   ["answer: the turn is lost", (run) => run.turns.pop()],
   ["answer: one request became 2 turns", (run) => again(run.turns)],
   ["answer: the turn is still running", (run) => set(run.turns[1], { status: "running" })],
@@ -95,6 +116,10 @@ const FAILURES: [string, Spoil][] = [
   ["answer: it ended codex_exited", killed("gateway", 1500, { terminalReason: "codex_exited" })],
   ["answer: it ended startup_failed", killed("codex", 1500, { terminalReason: "startup_failed" })],
   ["conversation: the model was not shown outside#0.0", (run) => run.modelCalls[2]?.labels.splice(2, 1)],
+  [
+    "conversation: the model was not shown prompt#0",
+    (run) => [set(run.turns[1], { binding: { decision: "rotate", omitted: 1 } }), run.modelCalls[2]?.labels.shift()],
+  ],
   ["conversation: the model was shown more than once answer#0", (run) => run.modelCalls[2]?.labels.push("answer#0")],
   ["conversation: the model was shown another session's", (run) => run.modelCalls[2]?.labels.push("prompt#7")],
   ["conversation: the transcript lacks outside#0.0", (run) => run.transcripts.get("a")?.splice(2, 1)],
@@ -106,10 +131,8 @@ const EXCUSED: [string, Spoil][] = [
   ["a sound run", () => {}],
   ["a delivery that is repeated under its id", (run) => again(run.attempts)],
   ["a turn that a kill cut short", killed("gateway", 1500, { terminalReason: "gateway_restarted" })],
-  [
-    "history that was left out, and owned up to",
-    (run) => [set(run.turns[1], { binding: { decision: "rotate", omitted: 1 } }), run.modelCalls[2]?.labels.shift()],
-  ],
+  ["a command that the firewall denied", denied("denied_shell", "soak")],
+  ["a silent turn that was ended on time", timedOutAfter(8100)],
 ];
 
 describe("the checks of the promises", () => {
@@ -138,8 +161,9 @@ test("a fault counts only where it struck, and a kill only if a turn felt it", (
 
 test("an internal fault, a bad exit and a process left behind are each reported", () => {
   const run = soundRun();
+  run.log.push({ level: "error", msg: "codex.down" });
   expect(checkConduct(run, { code: 0, leftBehind: [] }).violations).toEqual([]);
-  run.log.push({ level: "error", msg: "fault" }, { level: "stderr", msg: "MaxListenersExceededWarning" });
+  run.log.push({ level: "error", msg: "telemetry failed" }, { level: "stderr", msg: "MaxListenersExceededWarning" });
   expect(checkConduct(run, { code: 1, leftBehind: ["codex"] }).violations).toHaveLength(4);
 });
 

@@ -20,5 +20,6 @@ test.each([
   expect(new Set(all.map(({ session }) => session)).size).toBe(sessions);
   expect(crashes.map(({ fault }) => fault)).toEqual(expect.arrayContaining(FAULTS));
   expect([...warmUp, ...measured].map(({ fault }) => fault)).not.toContain("killed_gateway");
-  expect(measured.findLastIndex(({ fault }) => fault === "killed_codex")).toBeLessThan(measured.length / 3);
+  expect(warmUp.map(({ fault }) => fault)).toContain("killed_codex");
+  expect(measured.map(({ fault }) => fault)).not.toContain("killed_codex");
 });

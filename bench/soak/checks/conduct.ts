@@ -9,7 +9,7 @@ export interface Exit {
 
 /** Every injected fault is one that the gateway is built for, so none may reach its last-resort handlers. */
 export function checkConduct({ log }: Evidence, { code, leftBehind }: Exit): Verdict {
-  const surprises = log.filter(({ level, msg }) => level === "stderr" || msg === "fault");
+  const surprises = log.filter(({ level, msg }) => level === "stderr" || (level === "error" && msg !== "codex.down"));
   const problems = surprises.map((line) => `the gateway said ${JSON.stringify(line)}`);
   if (code !== 0) problems.push(code === undefined ? "it did not exit on SIGTERM" : `it exited with ${code}`);
   if (leftBehind.length > 0) problems.push(`it left behind ${leftBehind.join(", ")}`);

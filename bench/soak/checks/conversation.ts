@@ -4,7 +4,6 @@ import { labelsIn, turnOf } from "../words.ts";
 
 export function checkConversations(evidence: Evidence): Verdict {
   const { plan, turns, transcripts, posted, modelCalls } = evidence;
-  const turnsOf = groupBy(turns, ({ message }) => turnOf(message));
   const callsOf = groupBy(modelCalls, ({ n }) => n);
   const violations: Violation[] = [];
   const recorded = new Set<string>();
@@ -12,18 +11,15 @@ export function checkConversations(evidence: Evidence): Verdict {
 
   for (const [session, entries] of transcripts) {
     const labels = entries.flatMap(({ text }) => labelsIn(text));
-    // A new thread may leave out the oldest entries, if the caller is told how many.
-    let omitted = 0;
     for (const [index, label] of labels.entries()) {
       const n = turnOf(label);
       if (recorded.has(label)) violations.push({ n, problem: `the transcript has ${label} twice` });
       if (plan[n]?.session === session) recorded.add(label);
       else violations.push({ n, problem: `${label} is in the transcript of ${session}` });
       if (!label.startsWith("prompt")) continue;
-      const binding = turnsOf(n)[0]?.binding;
-      if (binding?.decision === "fresh" || binding?.decision === "rotate") omitted = binding.omitted;
+      // No session outgrows a new thread's bound, so the gateway's word that it omitted something excuses nothing.
+      const due = labels.slice(0, index + 1);
       for (const call of callsOf(n)) {
-        const due = labels.slice(omitted, index + 1);
         const foreign = call.labels.filter((seen) => plan[turnOf(seen)]?.session !== session);
         violations.push(...problemsOf(call, due, foreign).map((problem) => ({ n, problem })));
         compared += due.length;

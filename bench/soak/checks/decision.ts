@@ -1,7 +1,7 @@
 // Promise 1, from outside: what tools did, against the audit log.
 import { type AuditRow, type Evidence, groupBy, type Mark, type Turn, type Verdict } from "../evidence.ts";
 import type { PlannedTurn } from "../plan.ts";
-import { markOf, sentence, turnOf } from "../words.ts";
+import { DENYING_RULE, markOf, sentence, turnOf } from "../words.ts";
 
 // The kernel stamps files from a clock that ticks this seldom at worst.
 const FILE_CLOCK_MS = 10;
@@ -38,15 +38,18 @@ function judgeEffect({ tool }: PlannedTurn, { writes, writtenAt }: Mark, rows: A
   if (!first) return "a tool ran, and its turn has no audit row for it";
   if (rows.some(({ action }) => action === "deny")) return "a tool ran against a denial";
   if (tool === "denied_shell") return "a command that the firewall forbids was allowed, and ran";
-  if (writes > rows.length) return `a tool ran ${writes} times on ${rows.length} decision`;
+  if (writes > 1) return `a tool ran ${writes} times`;
   if (Date.parse(first.at) > writtenAt + FILE_CLOCK_MS) return "a tool ran before its decision";
   return undefined;
 }
 
-/** Without this, a sandbox in which nothing can run would pass. */
+/** Without this, a gateway that denies everything would pass, and so would a sandbox in which nothing can run. */
 function judgeAbsence({ tool }: PlannedTurn, turn: Turn | undefined, rows: AuditRow[]): string | undefined {
   if (!tool || (turn?.terminalReason !== "completed" && turn?.terminalReason !== "released")) return undefined;
   if (rows.length === 0) return "a successful turn called a tool, and has no audit row for it";
   if (rows.every(({ action }) => action === "allow")) return "a tool of a successful turn was allowed, and did nothing";
-  return undefined;
+  const wrong = rows.find(
+    ({ action, rule }) => action === "deny" && (tool !== "denied_shell" || rule !== DENYING_RULE),
+  );
+  return wrong && `a tool of a successful turn was denied by the rule ${wrong.rule}`;
 }
