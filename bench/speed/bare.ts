@@ -1,17 +1,21 @@
 // The yardstick: the least that a client of `codex app-server` can do. It stores nothing and decides nothing.
 import { spawn } from "node:child_process";
-import { once } from "node:events";
 import { type Deferred, deferred } from "../../src/base/async.ts";
 import { onLines } from "../../src/base/lines.ts";
 import { bundledCodex } from "../../src/codex/binary.ts";
-import { expectAnswer, type Folder, type Prompt, type Subject } from "./lab.ts";
+import { type HookSpec, threadParams } from "../../src/codex/thread-config.ts";
+import { loadConfig } from "../../src/config/load.ts";
+import type { Agent } from "../../src/config/schema.ts";
+import { PolicySet } from "../../src/policy/policy-set.ts";
+import { confine } from "../../src/turn/confinement.ts";
+import { expectAnswer, type Folder, type Lab, type Prompt, type Subject } from "./lab.ts";
 
 interface Message {
   id?: number;
   method?: string;
   error?: object;
   result?: { thread: { id: string } };
-  params?: { threadId: string; turn: { items: { text?: string }[] }; run: { durationMs: number } };
+  params?: { threadId: string; turn: { status: string; items: { text?: string }[] }; run: { durationMs: number } };
 }
 
 export interface Bare extends Subject {
@@ -21,13 +25,21 @@ export interface Bare extends Subject {
 
 export const PLAIN = { sandbox: "workspace-write" };
 
-/** A sandbox that hides Codex's home, as the gateway's does. The plain one lets the shell read the login. */
-export function hiding({ codexHome }: Folder): object {
-  const profile = { extends: ":workspace", filesystem: { [codexHome]: "deny" } };
-  return { permissions: "hiding", config: { "permissions.hiding": profile } };
+const NO_HOOKS: HookSpec = { route: { transport: "command", argv: () => [] }, events: [], timeoutSec: 0 };
+
+/** The sandbox and settings that a gateway in this folder would give a thread. The plain sandbox hides no secret. */
+export async function confined(folder: Folder): Promise<object> {
+  const config = loadConfig(folder.config);
+  const agent = config.agents.get(config.defaultAgent) as Agent;
+  const paths = await confine(agent, config, await PolicySet.load(config));
+  return threadParams({ agent, tools: [], hooks: NO_HOOKS, ...paths });
 }
 
-export async function startBare({ workspace, codexHome, env }: Folder, threadSettings: object = PLAIN): Promise<Bare> {
+export async function startBare(
+  lab: Lab,
+  { workspace, codexHome, env }: Folder,
+  threadSettings: object = PLAIN,
+): Promise<Bare> {
   const codex = spawn(bundledCodex(), ["app-server"], {
     env: { ...env, CODEX_HOME: codexHome },
     stdio: ["pipe", "pipe", "ignore"],
@@ -36,6 +48,9 @@ export async function startBare({ workspace, codexHome, env }: Folder, threadSet
   const threads = new Map<string, string>();
   const hookTimes: number[] = [];
   let lastId = 0;
+  const exited = lab.own(codex).then(() => {
+    for (const answer of waiting.values()) answer.reject(new Error("Bare Codex exited."));
+  });
 
   onLines(codex.stdout, (line) => {
     const message: Message = JSON.parse(line);
@@ -67,11 +82,11 @@ export async function startBare({ workspace, codexHome, env }: Folder, threadSet
         next(threadId),
         request("turn/start", { threadId, input: [{ type: "text", text }] }),
       ]);
-      expectAnswer(params?.turn.items.at(-1)?.text, params);
+      expectAnswer(params?.turn.status, params?.turn.items.at(-1)?.text, params);
     },
     async stop(): Promise<void> {
       codex.stdin.end();
-      await once(codex, "exit");
+      await exited;
     },
   };
 }

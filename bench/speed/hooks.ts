@@ -14,39 +14,71 @@ const ECHO_HOOK = {
   bypass_hook_trust: true,
 };
 
+interface HookNotification {
+  method: "hook/started" | "hook/completed";
+  params: { run: { durationMs: number } };
+}
+
+/** The hooks of one turn. */
+interface Batch {
+  slowestMs: number;
+  mostAtOnce: number;
+}
+
 export async function hooks(lab: Lab): Promise<Row[]> {
-  const folder = lab.folder();
   // Hooks are timed by Codex, so a tap keeps what it tells the gateway.
-  const tap = join(folder.root, "tap.jsonl");
+  const tap = join(lab.folder().root, "tap.jsonl");
   const command = ["sh", "-c", '"$0" app-server | tee "$1"', bundledCodex(), tap];
-  const ours = await startTurnkeeper(lab, folder, { codex: { command } });
-  const bare = await startBare(lab.folder(), { ...PLAIN, config: ECHO_HOOK });
+  const ours = await startTurnkeeper(lab, lab.folder({ codex: { command } }));
+  const bare = await startBare(lab, lab.folder(), { ...PLAIN, config: ECHO_HOOK });
 
   let read = 0;
-  const slowestHook = async (prompt: Prompt, expected: number): Promise<number> => {
+  const runHooks = async (prompt: Prompt, expected: number): Promise<Batch> => {
     await ours.turn(prompt, prompt);
     const lines = readFileSync(tap, "utf8")
       .split("\n")
-      .filter((line) => line.includes('"method":"hook/completed"'));
-    const times: number[] = lines.slice(read).map((line) => JSON.parse(line).params.run.durationMs);
+      .filter((line) => line.includes('"method":"hook/'));
+    const notifications = lines.slice(read).map((line) => JSON.parse(line));
     read = lines.length;
-    if (times.length !== expected) throw new Error(`Codex reported ${times.length} hooks, not ${expected}.`);
-    return Math.max(...times);
+    return toBatch(notifications, expected);
   };
 
   const one = await compare(
     ROUNDS,
-    () => slowestHook("shell", 1),
+    () => runHooks("shell", 1).then(({ slowestMs }) => slowestMs),
     () => bare.turn("shell", "shell").then(() => median(bare.hookTimes.splice(0))),
   );
   const { data } = await ours.call("GET", "/v1/events/history?kind=relay.invoked");
   const own = median((data as { data: { durationMs: number } }[]).map((event) => event.data.durationMs));
-  const bursts: number[] = [];
-  for (let round = 0; round < BURSTS; round++) bursts.push(await slowestHook("burst", BURST));
+  const bursts: Batch[] = [];
+  for (let round = 0; round < BURSTS; round++) bursts.push(await runHooks("burst", BURST));
   await Promise.all([ours.stop(), bare.stop()]);
   return [
     { measure: "One hook as Codex reports it, against `echo`", unit: "ms", ...one, target: { atMost: 1 } },
     { measure: "Of that, in the gateway", unit: "ms", value: own },
-    { measure: `The slowest of ${BURST} hooks at once`, unit: "ms", value: median(bursts), target: { atMost: 100 } },
+    {
+      measure: `The slowest hook in ${BURSTS} bursts of ${BURST} calls`,
+      unit: "ms",
+      value: Math.max(...bursts.map(({ slowestMs }) => slowestMs)),
+      target: { atMost: 100 },
+    },
+    {
+      measure: "Of those calls, waiting at one time",
+      unit: "hooks",
+      value: median(bursts.map(({ mostAtOnce }) => mostAtOnce)),
+    },
   ];
+}
+
+function toBatch(notifications: HookNotification[], expected: number): Batch {
+  const times: number[] = [];
+  let open = 0;
+  let mostAtOnce = 0;
+  for (const { method, params } of notifications) {
+    open += method === "hook/started" ? 1 : -1;
+    mostAtOnce = Math.max(mostAtOnce, open);
+    if (method === "hook/completed") times.push(params.run.durationMs);
+  }
+  if (times.length !== expected) throw new Error(`Codex reported ${times.length} hooks, not ${expected}.`);
+  return { slowestMs: Math.max(...times), mostAtOnce };
 }

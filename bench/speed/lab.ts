@@ -1,4 +1,5 @@
 // What both sides of every comparison share: one scripted model, one collector, one scratch folder.
+import type { ChildProcess } from "node:child_process";
 import { once } from "node:events";
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
@@ -10,8 +11,9 @@ import { type Step, say, shell } from "../../src/demo/steps.ts";
 
 export const BURST = 24;
 const ANSWER = "Done.";
+const POLICY = { firewall: { rules: [{ id: "no-push", action: "deny", command: ["git", "push"] }] } };
 
-export type Prompt = "text" | "shell" | "burst";
+export type Prompt = "text" | "shell" | "burst" | "forbidden";
 
 /** Either side of a comparison. A turn that does not end with the scripted answer throws. */
 export interface Subject {
@@ -23,19 +25,24 @@ export interface Folder {
   root: string;
   workspace: string;
   codexHome: string;
+  /** A gateway's config file. */
+  config: string;
   env: NodeJS.ProcessEnv;
 }
 
 export interface Lab {
   collectorUrl: string;
   spanBytes(): number;
-  folder(): Folder;
+  folder(settings?: object): Folder;
+  /** The child ends with the lab, if it has not by then. Gives its exit. */
+  own(child: ChildProcess): Promise<unknown>;
   close(): Promise<void>;
 }
 
 export async function openLab(): Promise<Lab> {
   const scratch = mkdtempSync("/var/tmp/turnkeeper-bench-");
   const model = await startScriptedModel(script);
+  const exits = new Map<ChildProcess, Promise<unknown>>();
   let spanBytes = 0;
   const collector = createServer((request, response) => {
     request.on("data", (chunk: Buffer) => {
@@ -48,7 +55,7 @@ export async function openLab(): Promise<Lab> {
   return {
     collectorUrl: `http://127.0.0.1:${(collector.address() as AddressInfo).port}`,
     spanBytes: () => spanBytes,
-    folder(): Folder {
+    folder(settings: object = {}): Folder {
       const root = mkdtempSync(join(scratch, "side-"));
       const [workspace, codexHome, home] = [
         join(root, "workspace"),
@@ -58,11 +65,22 @@ export async function openLab(): Promise<Lab> {
       for (const path of [join(workspace, "memory"), codexHome, home]) mkdirSync(path, { recursive: true });
       for (const name of ["AGENTS.md", "MEMORY.md"]) writeFileSync(join(workspace, name), "Be brief.\n");
       writeFileSync(join(codexHome, "config.toml"), model.codexConfig);
+      const config = join(root, "turnkeeper.yaml");
+      writeFileSync(config, JSON.stringify({ listen: { port: 0 }, policy: POLICY, ...settings }));
       // With an empty home, no shell profile adds the same time to both sides and flatters the ratio.
-      return { root, workspace, codexHome, env: { PATH: process.env.PATH, HOME: home } };
+      return { root, workspace, codexHome, config, env: { PATH: process.env.PATH, HOME: home } };
+    },
+    own(child: ChildProcess): Promise<unknown> {
+      // A group that was interrupted may go on starting them.
+      if (!collector.listening) child.kill("SIGKILL");
+      const exit = once(child, "exit");
+      exits.set(child, exit);
+      return exit;
     },
     async close(): Promise<void> {
       collector.close().closeAllConnections();
+      for (const child of exits.keys()) child.kill("SIGTERM");
+      await Promise.allSettled(exits.values());
       await model.close();
       rmSync(scratch, { recursive: true, force: true, maxRetries: 10 });
     },
@@ -70,12 +88,15 @@ export async function openLab(): Promise<Lab> {
 }
 
 function script({ prompt, toolOutputs }: ModelRequest): Step[] {
+  if (prompt.endsWith("forbidden")) {
+    return toolOutputs.length === 0 ? [shell("git push"), shell("echo ran > MEMORY.md")] : [say(ANSWER)];
+  }
   const calls = prompt.endsWith("shell") ? 1 : prompt.endsWith("burst") ? BURST : 0;
   if (toolOutputs.length < calls) return Array.from({ length: calls }, () => shell("echo ran"));
   const failed = toolOutputs.find((output) => !/^ran$/m.test(output));
   return [say(failed === undefined ? ANSWER : `A command did not run: ${failed}`)];
 }
 
-export function expectAnswer(reply: unknown, detail: unknown): void {
-  if (reply !== ANSWER) throw new Error(`A turn went wrong: ${JSON.stringify(detail)}`);
+export function expectAnswer(ending: unknown, reply: unknown, detail: unknown): void {
+  if (ending !== "completed" || reply !== ANSWER) throw new Error(`A turn went wrong: ${JSON.stringify(detail)}`);
 }

@@ -1,5 +1,6 @@
 // npm run bench [-- GROUP…]. It reports, and never fails on a figure: a timed test would fail on a busy machine.
 import { availableParallelism, cpus, totalmem } from "node:os";
+import { unlessAborted } from "../../src/base/async.ts";
 import { footprint } from "./footprint.ts";
 import { hooks } from "./hooks.ts";
 import { type Lab, openLab } from "./lab.ts";
@@ -30,6 +31,10 @@ function verdict(figure: number, target: Row["target"], unit: string): string {
   return `at least ${target.atLeast}${unit}: ${figure >= target.atLeast ? "met" : "missed"}`;
 }
 
+async function report(lab: Lab, groups: string[]): Promise<void> {
+  for (const name of groups) for (const row of (await GROUPS.get(name)?.(lab)) ?? []) console.log(format(row));
+}
+
 const names = process.argv.length > 2 ? process.argv.slice(2) : [...GROUPS.keys()];
 const unknown = names.find((name) => !GROUPS.has(name));
 if (unknown !== undefined) {
@@ -40,9 +45,11 @@ if (unknown !== undefined) {
 const memory = `${Math.round(totalmem() / 2 ** 30)} GiB`;
 console.log(`${availableParallelism()} cores (${cpus()[0]?.model}), ${memory}, Node ${process.version}. Medians.\n`);
 console.log("| Measure | Turnkeeper | Yardstick | Ratio | Target |\n|---|---|---|---|---|");
+const stop = new AbortController();
+for (const name of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(name, () => stop.abort(`Stopped by ${name}.`));
 const lab = await openLab();
 try {
-  for (const name of names) for (const row of (await GROUPS.get(name)?.(lab)) ?? []) console.log(format(row));
+  await unlessAborted(stop.signal, report(lab, names));
 } finally {
   await lab.close();
 }

@@ -1,9 +1,8 @@
 // The built gateway, in its own process and behind its HTTP API, with enforcement and tracing on.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { writeFileSync } from "node:fs";
 import { type IncomingMessage, request } from "node:http";
-import { join, resolve } from "node:path";
+import { resolve } from "node:path";
 import { json } from "node:stream/consumers";
 import { deferred } from "../../src/base/async.ts";
 import { onLines } from "../../src/base/lines.ts";
@@ -17,16 +16,13 @@ export interface Turnkeeper extends Subject {
 }
 
 /** Returns once /readyz says that it is ready. */
-export async function startTurnkeeper(lab: Lab, { root, env }: Folder, settings: object = {}): Promise<Turnkeeper> {
-  const rules = [{ id: "no-push", action: "deny", command: ["git", "push"] }];
-  const config = join(root, "turnkeeper.yaml");
-  writeFileSync(config, JSON.stringify({ listen: { port: 0 }, policy: { firewall: { rules } }, ...settings }));
+export async function startTurnkeeper(lab: Lab, { config, env }: Folder): Promise<Turnkeeper> {
   const profile = process.env.BENCH_PROFILE ? ["--cpu-prof", `--cpu-prof-dir=${process.env.BENCH_PROFILE}`] : [];
   const gateway = spawn(process.execPath, [...profile, resolve("dist/cli/main.js"), "serve", "--config", config], {
     env: { ...env, TURNKEEPER_TOKEN: TOKEN, OTEL_EXPORTER_OTLP_ENDPOINT: lab.collectorUrl },
     stdio: ["ignore", "pipe", "inherit"],
   });
-  const exited = once(gateway, "exit");
+  const exited = lab.own(gateway);
   const listening = deferred<string>();
   const codexReady = deferred();
   onLines(gateway.stdout, (line) => {
@@ -51,7 +47,7 @@ export async function startTurnkeeper(lab: Lab, { root, env }: Folder, settings:
     call,
     async turn(session: string, message: Prompt): Promise<void> {
       const turn = await call("POST", `/v1/sessions/${session}/turns`, JSON.stringify({ message }));
-      expectAnswer(turn.reply, turn);
+      expectAnswer(turn.terminalReason, turn.reply, turn);
     },
     async stop(): Promise<void> {
       gateway.kill("SIGTERM");

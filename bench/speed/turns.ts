@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { hiding, startBare } from "./bare.ts";
+import { confined, startBare } from "./bare.ts";
 import type { Lab, Prompt, Subject } from "./lab.ts";
 import { interleave, type Row, type Sample, timed } from "./sampling.ts";
 import { startTurnkeeper, type Turnkeeper } from "./turnkeeper.ts";
@@ -13,8 +13,8 @@ const SETTLE_MS = 25;
 
 const BUSY_SESSIONS = 200;
 const BUSY_ROUNDS = 3;
-// Bare Codex loses requests under a larger burst. This is also the gateway's cap.
-const BARE_AT_ONCE = 32;
+// Bare Codex loses requests under a larger burst, so the gateway too runs no more than this.
+const AT_ONCE = 32;
 
 /** Each subject's median time for a warm turn. */
 export async function timeTurns(subjects: Subject[], prompt: Prompt, sessions = SESSIONS): Promise<number[]> {
@@ -33,15 +33,22 @@ export async function warmTurns(lab: Lab): Promise<Row[]> {
   const subjects = await startSubjects(lab);
   const text = await timeTurns(subjects, "text");
   const shell = await timeTurns(subjects, "shell");
-  const { data } = await subjects[0].call("GET", "/v1/audit?limit=1000");
+  await expectEverythingOn(lab, subjects[0]);
   await Promise.all(subjects.map((subject) => subject.stop()));
-  if ((data as unknown[]).length !== WARM_UP + ROUNDS || lab.spanBytes() === 0) {
-    throw new Error("The audit log or tracing was not on.");
-  }
   return [
     ...rowsOf("Warm text turn", "ms", text, { atMost: 1.1 }),
     ...rowsOf("Turn with one shell call", "ms", shell, { atMost: 1.1 }),
   ];
+}
+
+async function expectEverythingOn(lab: Lab, gateway: Turnkeeper): Promise<void> {
+  const audited = async (action: string): Promise<{ rule: string }[]> =>
+    (await gateway.call("GET", `/v1/audit?action=${action}&limit=1000`)).data as { rule: string }[];
+  await gateway.turn("forbidden", "forbidden");
+  const denying = (await audited("deny")).map(({ rule }) => rule).sort();
+  if (denying.join() !== "memory-guardian,no-push") throw new Error("The firewall or the memory guardian was not on.");
+  if ((await audited("allow")).length !== WARM_UP + ROUNDS) throw new Error("The audit log was not on.");
+  if (lab.spanBytes() === 0) throw new Error("Tracing was not on.");
 }
 
 export async function busySessions(lab: Lab): Promise<Row[]> {
@@ -50,25 +57,25 @@ export async function busySessions(lab: Lab): Promise<Row[]> {
   for (const subject of subjects) await rate(subject, 4);
   const rates = await interleave(
     BUSY_ROUNDS,
-    subjects.map((subject, index) => () => rate(subject, index === 0 ? BUSY_SESSIONS : BARE_AT_ONCE)),
+    subjects.map((subject, index) => () => rate(subject, index === 0 ? BUSY_SESSIONS : AT_ONCE)),
   );
   await Promise.all(subjects.map((subject) => subject.stop()));
   return rowsOf(`Turns a second with ${BUSY_SESSIONS} busy sessions`, "/s", rates, { atLeast: 0.9 });
 }
 
 async function startSubjects(lab: Lab): Promise<[Turnkeeper, Subject, Subject]> {
-  const hidden = lab.folder();
+  const folder = lab.folder();
   return [
-    await startTurnkeeper(lab, lab.folder()),
-    await startBare(lab.folder()),
-    await startBare(hidden, hiding(hidden)),
+    await startTurnkeeper(lab, lab.folder({ limits: { concurrentTurns: AT_ONCE } })),
+    await startBare(lab, lab.folder()),
+    await startBare(lab, folder, await confined(folder)),
   ];
 }
 
-function rowsOf(measure: string, unit: string, [value = 0, plain, hidden]: number[], target: Row["target"]): Row[] {
+function rowsOf(measure: string, unit: string, [value = 0, plain, alike]: number[], target: Row["target"]): Row[] {
   return [
     { measure: `${measure}, against bare Codex`, unit, value, yardstick: plain, target },
-    { measure: "The same, against bare Codex that hides its home too", unit, value, yardstick: hidden },
+    { measure: "The same, against bare Codex in the gateway's sandbox", unit, value, yardstick: alike },
   ];
 }
 
