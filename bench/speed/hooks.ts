@@ -5,6 +5,7 @@ import { PLAIN, startBare } from "./bare.ts";
 import { BURST, type Lab, type Prompt } from "./lab.ts";
 import { compare, median, type Row } from "./sampling.ts";
 import { startTurnkeeper } from "./turnkeeper.ts";
+import { newestDoor, timeVolley } from "./volley.ts";
 
 const ROUNDS = 60;
 const BURSTS = 9;
@@ -16,19 +17,21 @@ const ECHO_HOOK = {
 
 interface HookNotification {
   method: "hook/started" | "hook/completed";
-  params: { run: { durationMs: number } };
+  params: { turnId: string; run: { durationMs: number } };
 }
 
 /** The hooks of one turn. */
 interface Batch {
+  codexTurnId: string;
   slowestMs: number;
   mostAtOnce: number;
 }
 
 export async function hooks(lab: Lab): Promise<Row[]> {
   // Hooks are timed by Codex, so a tap keeps what it tells the gateway.
-  const tap = join(lab.folder().root, "tap.jsonl");
-  const command = ["sh", "-c", '"$0" app-server | tee "$1"', bundledCodex(), tap];
+  const { root } = lab.folder();
+  const [sent, tap] = [join(root, "sent.jsonl"), join(root, "tap.jsonl")];
+  const command = ["sh", "-c", 'tee "$1" | "$0" app-server | tee "$2"', bundledCodex(), sent, tap];
   const ours = await startTurnkeeper(lab, lab.folder({ codex: { command } }));
   const bare = await startBare(lab, lab.folder(), { ...PLAIN, config: ECHO_HOOK });
 
@@ -51,7 +54,12 @@ export async function hooks(lab: Lab): Promise<Row[]> {
   const { data } = await ours.call("GET", "/v1/events/history?kind=relay.invoked");
   const own = median((data as { data: { durationMs: number } }[]).map((event) => event.data.durationMs));
   const bursts: Batch[] = [];
-  for (let round = 0; round < BURSTS; round++) bursts.push(await runHooks("burst", BURST));
+  const volleys: number[] = [];
+  for (let round = 0; round < BURSTS; round++) {
+    const burst = await runHooks("burst", BURST);
+    bursts.push(burst);
+    volleys.push(await timeVolley(newestDoor(sent), burst.codexTurnId));
+  }
   await Promise.all([ours.stop(), bare.stop()]);
   return [
     { measure: "One hook as Codex reports it, against `echo`", unit: "ms", ...one, target: { atMost: 1 } },
@@ -67,6 +75,12 @@ export async function hooks(lab: Lab): Promise<Row[]> {
       unit: "hooks",
       value: median(bursts.map(({ mostAtOnce }) => mostAtOnce)),
     },
+    {
+      measure: `The slowest of ${BURSTS} volleys of ${BURST} callbacks at one instant`,
+      unit: "ms",
+      value: Math.max(...volleys),
+      target: { atMost: 100 },
+    },
   ];
 }
 
@@ -80,5 +94,5 @@ function toBatch(notifications: HookNotification[], expected: number): Batch {
     if (method === "hook/completed") times.push(params.run.durationMs);
   }
   if (times.length !== expected) throw new Error(`Codex reported ${times.length} hooks, not ${expected}.`);
-  return { slowestMs: Math.max(...times), mostAtOnce };
+  return { codexTurnId: notifications[0]?.params.turnId ?? "", slowestMs: Math.max(...times), mostAtOnce };
 }

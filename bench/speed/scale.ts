@@ -6,30 +6,46 @@ import { startTurnkeeper, type Turnkeeper } from "./turnkeeper.ts";
 import { timeTurns } from "./turns.ts";
 
 const SIZE = 100_000;
+// Enough to fill a new thread's history, which is all that Codex sees of a longer session too.
+const FILLING = 2000;
 
 export async function scale(lab: Lab): Promise<Row[]> {
-  const againstEmpty = async (full: Turnkeeper): Promise<{ value: number; yardstick: number }> => {
-    const empty = await startTurnkeeper(lab, lab.folder());
-    const [value = 0, yardstick = 0] = await timeTurns([full, empty], "text", 1);
-    await Promise.all([full.stop(), empty.stop()]);
-    return { value, yardstick };
+  const besideEmpty = async (...others: Turnkeeper[]): Promise<number[]> => {
+    const gateways = [await startTurnkeeper(lab, lab.folder()), ...others];
+    const times = await timeTurns(gateways, "text", 1);
+    await Promise.all(gateways.map((gateway) => gateway.stop()));
+    return times;
   };
-  const entries = await againstEmpty(await withLongSession(lab));
-  const sessions = await againstEmpty(await withManySessions(lab));
-  const target = { atMost: 1.2 };
+  const [noEntries, long = 0, filled] = await besideEmpty(
+    await withEntries(lab, SIZE),
+    await withEntries(lab, FILLING),
+  );
+  const [noSessions, crowded = 0] = await besideEmpty(await withManySessions(lab));
+  const judged = { unit: "ms", target: { atMost: 1.2 } };
   return [
-    { measure: "A turn in a session of 100,000 entries, against an empty one", unit: "ms", ...entries, target },
-    { measure: "A turn in a store of 100,000 sessions, against an empty one", unit: "ms", ...sessions, target },
+    {
+      measure: "A turn in a session of 100,000 entries, against an empty one",
+      value: long,
+      yardstick: noEntries,
+      ...judged,
+    },
+    { measure: "The same, against one of 2,000, whose thread is as full", unit: "ms", value: long, yardstick: filled },
+    {
+      measure: "A turn in a store of 100,000 sessions, against an empty one",
+      value: crowded,
+      yardstick: noSessions,
+      ...judged,
+    },
   ];
 }
 
-async function withLongSession(lab: Lab): Promise<Turnkeeper> {
+async function withEntries(lab: Lab, size: number): Promise<Turnkeeper> {
   const gateway = await startTurnkeeper(lab, lab.folder());
-  const lines = Array.from({ length: SIZE }, (_, index) =>
+  const lines = Array.from({ length: size }, (_, index) =>
     JSON.stringify({ role: index % 2 === 0 ? "user" : "assistant", text: `Message ${index} of a long conversation.` }),
   );
   const { imported } = await gateway.call("POST", "/v1/sessions/text-0/import", lines.join("\n"));
-  if (imported !== SIZE) throw new Error(`Only ${imported} entries were imported.`);
+  if (imported !== size) throw new Error(`Only ${imported} entries were imported.`);
   return gateway;
 }
 

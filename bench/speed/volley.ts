@@ -1,0 +1,40 @@
+// Codex spreads the hooks of one response over time. This sends the relay as many at one instant.
+import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import { type IncomingMessage, request } from "node:http";
+import { json } from "node:stream/consumers";
+import { MCP_TOOL } from "../../src/codex/hook-wire.ts";
+import { BURST } from "./lab.ts";
+import { timed } from "./sampling.ts";
+
+export interface Door {
+  url: string;
+  http_headers: Record<string, string>;
+}
+
+/** The relay of the newest thread, from a copy of what the gateway has sent to Codex. */
+export function newestDoor(sentFile: string): Door {
+  const lines = readFileSync(sentFile, "utf8").split("\n");
+  const start = lines.findLast((line) => line.includes('"method":"thread/start"'));
+  return JSON.parse(start ?? "").params.config["mcp_servers.turnkeeper"];
+}
+
+/** How long it takes until all are allowed. The turn must be running or in its grace. */
+export function timeVolley(door: Door, codexTurnId: string): Promise<number> {
+  return timed(() => Promise.all(Array.from({ length: BURST }, (_, id) => expectAllow(door, codexTurnId, id))));
+}
+
+async function expectAllow({ url, http_headers: headers }: Door, codexTurnId: string, id: number): Promise<void> {
+  const payload = {
+    hook_event_name: "PreToolUse",
+    turn_id: codexTurnId,
+    tool_name: "Bash",
+    tool_input: { command: "echo ran" },
+    tool_use_id: `volley-${id}`,
+  };
+  const call = { jsonrpc: "2.0", id, method: "tools/call", params: { name: MCP_TOOL, arguments: payload } };
+  const sent = request(url, { method: "POST", headers, agent: false }).end(JSON.stringify(call));
+  const [response] = (await once(sent, "response")) as [IncomingMessage];
+  const answer = (await json(response)) as { result?: { content: { text: string }[] } };
+  if (answer.result?.content[0]?.text !== "") throw new Error(`A call was not allowed: ${JSON.stringify(answer)}`);
+}
