@@ -1,5 +1,6 @@
 // npm run soak. docs/soak.md gives the method.
 import { Command, InvalidArgumentError, Option } from "commander";
+import { interruption } from "../interruption.ts";
 import { checkDrills, drill } from "./drill.ts";
 import { MAX_TURNS_PER_SESSION, MIN_TURNS, type Size } from "./plan.ts";
 import { PROMISES, type PromiseName } from "./proxy/sabotage.ts";
@@ -34,8 +35,7 @@ async function run({ short, break: broken, keep, ...chosen }: Flags): Promise<Fi
   if (size.turns > size.sessions * MAX_TURNS_PER_SESSION) {
     throw new RangeError(`A session takes at most ${MAX_TURNS_PER_SESSION} turns. Raise --sessions.`);
   }
-  const stop = new AbortController();
-  for (const name of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(name, () => stop.abort(`Stopped by ${name}.`));
+  const stop = interruption();
   setTimeout(() => stop.abort("The soak ran out of time."), LIMIT_MS + size.turns * LIMIT_PER_TURN_MS);
   const options = { keep, signal: stop.signal };
   if (broken) return drill(broken, options);

@@ -1,6 +1,7 @@
 // npm run bench [-- GROUP…]. It reports, and never fails on a figure: a timed test would fail on a busy machine.
 import { availableParallelism, cpus, totalmem } from "node:os";
 import { unlessAborted } from "../../src/base/async.ts";
+import { interruption } from "../interruption.ts";
 import { footprint } from "./footprint.ts";
 import { hooks } from "./hooks.ts";
 import { type Lab, openLab } from "./lab.ts";
@@ -45,8 +46,7 @@ if (unknown !== undefined) {
 const memory = `${Math.round(totalmem() / 2 ** 30)} GiB`;
 console.log(`${availableParallelism()} cores (${cpus()[0]?.model}), ${memory}, Node ${process.version}. Medians.\n`);
 console.log("| Measure | Turnkeeper | Yardstick | Ratio | Target |\n|---|---|---|---|---|");
-const stop = new AbortController();
-for (const name of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(name, () => stop.abort(`Stopped by ${name}.`));
+const stop = interruption();
 const lab = await openLab();
 try {
   await unlessAborted(stop.signal, report(lab, names));

@@ -1,11 +1,9 @@
 // The built gateway, in its own process and behind its HTTP API, with enforcement and tracing on.
 import { spawn } from "node:child_process";
-import { once } from "node:events";
-import { type IncomingMessage, request } from "node:http";
 import { resolve } from "node:path";
-import { json } from "node:stream/consumers";
 import { deferred } from "../../src/base/async.ts";
 import { onLines } from "../../src/base/lines.ts";
+import { requestJson } from "./http.ts";
 import { expectAnswer, type Folder, type Lab, type Prompt, type Subject } from "./lab.ts";
 
 const TOKEN = "bench";
@@ -33,13 +31,8 @@ export async function startTurnkeeper(lab: Lab, { config, env }: Folder): Promis
   void exited.then(() => listening.reject(new Error("The gateway exited.")));
   const [url] = await Promise.all([listening.promise, codexReady.promise]);
 
-  const call = async (method: string, path: string, body?: string): Promise<Record<string, unknown>> => {
-    const sent = request(url + path, { method, headers: { authorization: `Bearer ${TOKEN}` } }).end(body);
-    const [response] = (await once(sent, "response")) as [IncomingMessage];
-    const answer = (await json(response)) as Record<string, unknown>;
-    if (response.statusCode !== 200) throw new Error(`${method} ${path}: ${JSON.stringify(answer)}`);
-    return answer;
-  };
+  const call: Turnkeeper["call"] = (method, path, body) =>
+    requestJson(url + path, { method, headers: { authorization: `Bearer ${TOKEN}` } }, body);
   await call("GET", "/readyz");
 
   return {

@@ -1,15 +1,17 @@
 // Codex spreads the hooks of one response over time. This sends the relay as many at one instant.
-import { once } from "node:events";
 import { readFileSync } from "node:fs";
-import { type IncomingMessage, request } from "node:http";
-import { json } from "node:stream/consumers";
 import { MCP_TOOL } from "../../src/codex/hook-wire.ts";
+import { requestJson } from "./http.ts";
 import { BURST } from "./lab.ts";
 import { timed } from "./sampling.ts";
 
 export interface Door {
   url: string;
   http_headers: Record<string, string>;
+}
+
+interface McpAnswer {
+  result?: { content: { text: string }[] };
 }
 
 /** The relay of the newest thread, from a copy of what the gateway has sent to Codex. */
@@ -33,8 +35,6 @@ async function expectAllow({ url, http_headers: headers }: Door, codexTurnId: st
     tool_use_id: `volley-${id}`,
   };
   const call = { jsonrpc: "2.0", id, method: "tools/call", params: { name: MCP_TOOL, arguments: payload } };
-  const sent = request(url, { method: "POST", headers, agent: false }).end(JSON.stringify(call));
-  const [response] = (await once(sent, "response")) as [IncomingMessage];
-  const answer = (await json(response)) as { result?: { content: { text: string }[] } };
+  const answer = await requestJson<McpAnswer>(url, { method: "POST", headers, agent: false }, JSON.stringify(call));
   if (answer.result?.content[0]?.text !== "") throw new Error(`A call was not allowed: ${JSON.stringify(answer)}`);
 }
