@@ -113,6 +113,14 @@ describe("the bridge", () => {
     expect(started).toEqual(["a"]);
   });
 
+  test("a message that gets no answer is acknowledged at once, so that the next one is not held up", async () => {
+    const { socket } = await connect("cat > /dev/null");
+    let pongs = 0;
+    socket.on("pong", () => pongs++);
+    socket.send(JSON.stringify({ method: "initialized" }));
+    await expect.poll(() => pongs).toBe(1);
+  });
+
   test("a sandbox answers while its way out is being opened, and is given no command until it is", async () => {
     const opened = deferred();
     const network = { mounts: [], env: {}, ports: [], wrap: (argv: string[]) => argv, attach: () => opened.promise };
@@ -120,7 +128,6 @@ describe("the bridge", () => {
     const { socket, ask } = await connect(script, undefined, { ...spec, network });
     expect(await ask({ method: "initialize" })).toEqual({ open: false });
     const started = ask({ method: "process/start" });
-    socket.ping();
     await once(socket, "pong");
     // Another sandbox's whole life is time enough for this one to have answered, had it been asked.
     await run("true");

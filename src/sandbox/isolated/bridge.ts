@@ -77,6 +77,8 @@ export class Bridge {
           void sandbox.online.then(() => stdin.uncork());
         }
         stdin.write(Buffer.concat([data, Buffer.of(LF)]));
+        // Codex holds its next message until this one is acknowledged, which the kernel puts off by 40 ms if we are silent.
+        socket.pong();
       } catch (error) {
         refuse(messageOf(error));
       }
