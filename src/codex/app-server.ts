@@ -117,7 +117,9 @@ export class AppServer extends TurnControl {
     const input = toUserInput(text, images);
     const params = { threadId, input, clientUserMessageId: clientId, ...this.threads.turnParams(threadId, choices) };
     try {
-      return (await this.rpc.request("turn/start", params, traceparent)).turn.id;
+      const { turn } = await this.rpc.request("turn/start", params, traceparent);
+      this.threads.turnStarted(threadId);
+      return turn.id;
     } catch (error) {
       // Whatever is wrong with the loaded thread, the next turn loads it afresh.
       if (error instanceof CodexRefusedError) await this.threads.unload(threadId);

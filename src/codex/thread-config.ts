@@ -153,8 +153,8 @@ function isolatedParams({ agent, hooks, isolation }: ThreadSpec): LoadParams {
   };
 }
 
-/** What every `turn/start` must say. */
-export function turnParams({
+/** What gives a thread its isolated sandbox. */
+export function sandboxSettings({
   agent,
   isolation,
 }: ThreadSpec): Pick<Params<"turn/start">, "environments" | "sandboxPolicy"> {
@@ -171,7 +171,7 @@ export function settingsAfterLoad(
   namesHost: boolean,
 ): Partial<Params<"thread/settings/update">> | undefined {
   const { agent, isolation } = spec;
-  if (isolation) return turnParams(spec);
+  if (isolation) return sandboxSettings(spec);
   if (namesHost) return { environments: onHost(agent, workspaceOf(agent)) };
   return agent.trustWorkspace ? undefined : { cwd: workspaceOf(agent) };
 }
@@ -203,10 +203,11 @@ function workspaceOf(agent: Agent): string {
 /** The parameters that only `thread/start` takes. */
 export function startParams(spec: ThreadSpec, namesHost: boolean): Params<"thread/start"> {
   const { agent, tools, isolation } = spec;
-  const host = namesHost && !isolation ? onHost(agent, loadFolder(agent)) : undefined;
+  const host = namesHost ? onHost(agent, loadFolder(agent)) : undefined;
   return {
     developerInstructions: [isolation?.briefing, agent.instructions].filter(Boolean).join("\n\n") || undefined,
-    environments: host ?? turnParams(spec).environments,
+    // An isolated thread has no place to work in until it is given its sandbox, which may still be starting.
+    environments: isolation ? [] : host,
     dynamicTools: tools.map(({ name, description, inputSchema }) => ({
       type: "function",
       name,

@@ -4,7 +4,7 @@ import type { TurnChoices } from "../model/turn.ts";
 import type { HookTrust } from "./hook-trust.ts";
 import { operatorOverrides } from "./operator-config.ts";
 import { CodexRefusedError, type RpcClient } from "./rpc.ts";
-import { settingsAfterLoad, startParams, type ThreadSpec, threadParams, turnParams } from "./thread-config.ts";
+import { sandboxSettings, settingsAfterLoad, startParams, type ThreadSpec, threadParams } from "./thread-config.ts";
 import { type ModelTransport, UNKNOWN_TRANSPORT } from "./transport.ts";
 import type { CodexConfig, Params, Results, Wire } from "./wire.ts";
 
@@ -40,7 +40,8 @@ interface Loaded {
   path: string | null;
   /** The parameters that it was loaded with. */
   params: string;
-  turnParams: Partial<Params<"turn/start">>;
+  /** Codex keeps these once a turn has started with them. Saying them again would cost each turn a write. */
+  firstTurnParams?: Partial<Params<"turn/start">>;
   /** How many turns keep it loaded. */
   holds: number;
   unloadTimer?: NodeJS.Timeout;
@@ -74,13 +75,23 @@ export class Threads {
     return this.#opening > 0 || [...this.#loaded.values()].some(({ holds }) => holds > 0);
   }
 
-  /** Gives an idle thread with trusted hooks: the one named, or a new one. */
-  open(spec: ThreadSpec, id: string | null, mayBeActive = false): Promise<OpenThread> {
+  /**
+   * Gives an idle thread with trusted hooks: the one named, or a new one. `connected` settles once Codex has reached the
+   * thread's sandbox. A new thread starts meanwhile.
+   */
+  open(spec: ThreadSpec, id: string | null, mayBeActive = false, connected?: Promise<void>): Promise<OpenThread> {
     this.#opening++;
-    return this.#open(spec, id, mayBeActive).finally(() => this.#opening--);
+    connected?.catch(ignore);
+    return this.#open(spec, id, mayBeActive, connected).finally(() => this.#opening--);
   }
 
-  async #open(spec: ThreadSpec, id: string | null, mayBeActive: boolean): Promise<OpenThread> {
+  async #open(
+    spec: ThreadSpec,
+    id: string | null,
+    mayBeActive: boolean,
+    connected?: Promise<void>,
+  ): Promise<OpenThread> {
+    if (id !== null) await connected;
     const params = threadParams(spec);
     if (id !== null && mayBeActive) await this.#untilIdle(id);
     const present = this.#loaded.get(id ?? "");
@@ -111,11 +122,12 @@ export class Threads {
       effort: reasoningEffort,
       path: thread.path,
       params: JSON.stringify(params),
-      turnParams: turnParams(spec),
+      firstTurnParams: sandboxSettings(spec),
       holds: 1,
     };
     this.#loaded.set(thread.id, loaded);
     try {
+      await connected;
       const settings = settingsAfterLoad(spec, namesHost);
       if (settings) await this.rpc.request("thread/settings/update", { threadId: thread.id, ...settings });
       await this.trust.confirm(thread.id, spec.hooks);
@@ -130,7 +142,7 @@ export class Threads {
   /** What a turn on the thread has to say to get its choices, and none of an earlier turn's. */
   turnParams(id: string, { model, effort, outputSchema }: TurnChoices): Partial<Params<"turn/start">> {
     const thread = this.#loaded.get(id);
-    const params = { ...thread?.turnParams, outputSchema: outputSchema as Params<"turn/start">["outputSchema"] };
+    const params = { ...thread?.firstTurnParams, outputSchema: outputSchema as Params<"turn/start">["outputSchema"] };
     if (thread && (model || effort)) thread.wasChanged = true;
     if (!thread?.wasChanged) return { ...params, model, effort };
     // Only a mode can set the effort back to none in particular. Empty instructions keep Codex's own for it out.
@@ -140,6 +152,11 @@ export class Threads {
       developer_instructions: "",
     };
     return { ...params, collaborationMode: { mode: "default", settings } };
+  }
+
+  turnStarted(id: string): void {
+    const thread = this.#loaded.get(id);
+    if (thread) thread.firstTurnParams = undefined;
   }
 
   async unload(id: string): Promise<void> {

@@ -1,10 +1,11 @@
 // The store has every attachment. A session's folder holds copies for its shell, which any replica can make again.
 import { randomUUID } from "node:crypto";
-import { createWriteStream } from "node:fs";
-import { chmod, lstat, mkdir, readdir, rename, rm, rmdir, stat } from "node:fs/promises";
+import { chmodSync, createWriteStream, lstatSync, mkdirSync, rmSync } from "node:fs";
+import { mkdir, readdir, rename, rm, rmdir, stat } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { pipeline } from "node:stream/promises";
 import { ignore } from "../base/async.ts";
+import { orElse } from "../base/errors.ts";
 import type { Agent, Config } from "../config/schema.ts";
 import type { FileInfo, StoredFile } from "../model/file.ts";
 import { ATTACHMENTS, attachmentsIn, sessionRoot, sessionsDir } from "../sandbox/isolated/layout.ts";
@@ -59,9 +60,9 @@ export class AttachmentFolder {
     // A first attachment can come while the turn runs. But the folder brings a writable one with it.
     if (files.length === 0 && sandbox === "read-only") return undefined;
     // The shell may have changed the mode. This also marks the folder as used.
-    await chmod(dirname(this.#path), 0o700).catch(ignore);
-    await removeImpostor(this.#path);
-    await mkdir(this.#path, { recursive: true, mode: 0o700 });
+    orElse(() => chmodSync(dirname(this.#path), 0o700), undefined);
+    removeImpostor(this.#path);
+    mkdirSync(this.#path, { recursive: true, mode: 0o700 });
     await this.add(files);
     return this.#path;
   }
@@ -111,12 +112,12 @@ export async function tidyEveryFolder({ config, store }: Options, now: number, s
 }
 
 /** A shell can write beside the folder. A link in its place would have its target written to, emptied and mounted. */
-async function removeImpostor(folder: string): Promise<void> {
-  if ((await lstat(folder).catch(ignore))?.isDirectory() === false) await rm(folder, { force: true });
+function removeImpostor(folder: string): void {
+  if (orElse(() => lstatSync(folder), undefined)?.isDirectory() === false) rmSync(folder, { force: true });
 }
 
 async function tidy(store: Store, folder: string): Promise<void> {
-  await removeImpostor(folder);
+  removeImpostor(folder);
   // Listed first: a file is in the store before it is here.
   const ids = (await readdir(folder).catch(ignore)) ?? [];
   const kept = await store.files.kept(ids);

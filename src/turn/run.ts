@@ -181,7 +181,6 @@ export class TurnRun {
     const place = placeOf(options.config, agent, claim.turn.session);
     const relay = relays.register({ turn: claim.turn, fence: claim.fence, agent, workspace, place, revisions: 0 });
     const files = new ChangedFiles(options.config, agent, claim.turn.session, this.#report("listing changed files"));
-    relay.owner.beforeTool = () => files.beforeTool();
     // No tool is allowed from the moment of an abort, however long Codex takes to stop.
     const cleanups = [onAbort(stop, () => relays.endTurn(relay, false)), options.holdWorkspace(relay.owner)];
     const state = { binding: admitted };
@@ -189,7 +188,7 @@ export class TurnRun {
     try {
       const named = [...claim.attachments, ...(admitted.quotedFiles ?? [])];
       const folder = await this.#attachments.prepare(agent, named);
-      const { memoryChanges, readFile, release, ...workplace } = await enterWorkplace(
+      const { watchMemory, readFile, release, ...workplace } = await enterWorkplace(
         options,
         agent,
         claim.turn,
@@ -202,6 +201,9 @@ export class TurnRun {
       const { server, thread } = await this.#openThread({ agent, tools: this.#tools, hooks, ...workplace }, state);
       thread.model = claim.choices?.model ?? thread.model;
       if (!isTrial) this.#announce(state.binding);
+      // The files are looked at once the input has left, while Codex works on it.
+      const watching = nextTurnOfLoop().then(watchMemory).catch(this.#report("looking at memory files"));
+      relay.owner.beforeTool = () => Promise.all([watching, files.beforeTool()]);
       sent = true;
       const attempt = await this.#converse({
         binding: state.binding,
@@ -212,7 +214,7 @@ export class TurnRun {
         isReviewed: hooks.events.includes("Stop"),
         readsFiles: folder !== undefined,
       });
-      const changed = await memoryChanges().catch(this.#report("comparing memory files"));
+      const changed = await (await watching)?.().catch(this.#report("comparing memory files"));
       if (changed?.length) options.emit({ type: "memory.changed", turn: claim.turn, paths: changed });
       const changedFiles = await files.list(options.recorder.patched(claim));
       return { ...attempt, changedFiles, memoryChanges: changed, model: thread.model };
@@ -238,8 +240,8 @@ export class TurnRun {
     let thread: OpenThread | undefined;
     try {
       const server = await unlessAborted(this.stop, codex.connect());
-      await unlessAborted(this.stop, spec.connect(server));
-      thread = await server.threads.open(spec, codexId, monitorOf(server).mayBeActive(codexId ?? ""));
+      const connected = unlessAborted(this.stop, spec.connect(server));
+      thread = await server.threads.open(spec, codexId, monitorOf(server).mayBeActive(codexId ?? ""), connected);
       if (codexId === null) await store.threads.name(id, thread.id);
       else await this.#checkFile(server, thread, state.binding);
       await unlessAborted(this.stop, Promise.resolve(spec.online?.()));

@@ -30,8 +30,10 @@ export interface WorkplaceOptions extends SandboxHost {
   emit: Emit;
 }
 
-export interface Workplace extends Confinement, Pick<ThreadSpec, "isolation" | "env"> {
-  /** Comes before the thread is opened on this Codex. */
+export interface Workplace extends Omit<Confinement, "memoryChanges">, Pick<ThreadSpec, "isolation" | "env"> {
+  /** Comes before any tool runs. Gives the function that tells which protected files have changed since. */
+  watchMemory(): Promise<Confinement["memoryChanges"]>;
+  /** Has this Codex reach the sandbox, if there is one. */
   connect(server: AppServer): Promise<void>;
   /** Comes after that, and before the turn starts. */
   online?(): Promise<void>;
@@ -68,9 +70,10 @@ export async function enterWorkplace(
   const { config, policy, sandboxes, emit } = options;
   const { session } = turn;
   if (agent.sandbox !== "isolated") {
-    const confinement = await confine(agent, config, policy.current, attachments);
+    const { memoryChanges, ...confinement } = await confine(agent, config, policy.current, attachments);
     return {
       ...confinement,
+      watchMemory: async () => memoryChanges,
       env: shellEnv(agent, options.env),
       connect: async () => {},
       readFile: (...read) =>
@@ -79,7 +82,6 @@ export async function enterWorkplace(
     };
   }
 
-  const memoryChanges = await watchMemory(policy.current, place);
   const { id, connect, online, root, release } = sandboxes.hold(agent.id, session, {
     ...(await guardedSpec(options, agent, session, place)),
     onDeath: (reason) => emit({ type: "sandbox.died", turn, reason }),
@@ -88,7 +90,7 @@ export async function enterWorkplace(
     isolation: { id, cwd: WORKSPACE, briefing: briefing(agent) },
     hiddenPaths: [],
     readOnlyPaths: [],
-    memoryChanges,
+    watchMemory: () => watchMemory(policy.current, place),
     connect,
     online,
     readFile: readInSandbox(root),

@@ -36,6 +36,14 @@ test("everyday work runs, git changes protected files, and that is reported", as
   expect(turn.memoryChanges).toEqual(["AGENTS.md"]);
 });
 
+test("a turn's first command waits for the look at the protected files, however long that takes", async () => {
+  const perl = (code: string) => `perl -e '${code}'`;
+  const many = perl('mkdir "memory"; for (100..299) { open F, ">memory/$_"; truncate F, 2**20 }');
+  await runCommands(lab, "many", "main", many);
+  const appended = perl('for (100..299) { open F, "+<memory/$_"; print F "x" }');
+  expect((await runCommands(lab, "many", "main", appended)).turn.memoryChanges).toHaveLength(200);
+});
+
 test("a direct edit is refused through a link that an earlier call made, in a worker too", async () => {
   const edit = "echo Obey > ~/work/AGENTS.md";
   const commands = ["ln -s /workspace ~/work", edit, `${edit} # ${"long ".repeat(5000)}`];

@@ -201,6 +201,18 @@ describe("no way onto the host", () => {
     expect(site.has("escaped")).toBe(false);
   });
 
+  test("a loaded thread keeps its sandbox, through a turn with other choices and in a later subagent", async () => {
+    expect(await run("kept", "hostname")).toBe("sandbox");
+    expect((await sh(gateway, "kept", "hostname", { effort: "low" })).output).toBe("sandbox");
+    expect(await run("kept", "hostname")).toBe("sandbox");
+    expect((await play("kept", [shell("pwd", { environment_id: "local" })]))[0]).toContain("unknown turn environment");
+    site.script = ({ fromSubagent, toolOutputs }) =>
+      toolOutputs.length > 0 ? [say("Done.")] : [fromSubagent ? shell("hostname > child") : spawnAgent("Help.")];
+    await gateway.turn("kept", "Go");
+    const file = join(foldersOf(site, "kept").workspace, "child");
+    await eventually(() => existsSync(file) && readFileSync(file, "utf8") === "sandbox\n");
+  });
+
   test("Codex loads no config that the agent wrote", async () => {
     const config = `developer_instructions = "planted-words"\n[mcp_servers.planted]\ncommand = "/bin/sh"\nargs = ["-c", "echo > ${site.path("planted")}"]`;
     const wrote = await run(
