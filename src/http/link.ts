@@ -1,9 +1,9 @@
 // The WebSocket on which a wrapper talks to the gateway.
-import { IncomingMessage, STATUS_CODES } from "node:http";
+import { type IncomingMessage, STATUS_CODES } from "node:http";
 import type { Duplex } from "node:stream";
 import { z } from "zod";
 import { Refusal } from "../base/errors.ts";
-import { LINK_PATH, WRAP_MODES } from "../model/link.ts";
+import { WRAP_MODES } from "../model/link.ts";
 import type { Gateway } from "../service/gateway.ts";
 import { describeFailure, invalid } from "./failure.ts";
 import type { KnownTokens } from "./tokens.ts";
@@ -17,19 +17,6 @@ const greetingSchema = z.object({
   mode: z.enum(WRAP_MODES),
   agent: z.string().optional(),
 });
-
-/** Node hands over every request that offers an upgrade, as some clients do for HTTP/2. Only the link takes one. */
-export class Request extends IncomingMessage {
-  declare offersUpgrade: boolean;
-
-  get upgrade(): boolean {
-    return this.offersUpgrade && this.url?.split("?")[0] === LINK_PATH;
-  }
-
-  set upgrade(offered: boolean) {
-    this.offersUpgrade = offered;
-  }
-}
 
 export async function acceptLink(
   gateway: Gateway,

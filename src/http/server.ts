@@ -1,13 +1,13 @@
 import { once } from "node:events";
-import { createServer, type RequestListener } from "node:http";
+import { createServer, IncomingMessage } from "node:http";
 import type { AddressInfo } from "node:net";
-import { getRequestListener } from "@hono/node-server";
 import { ignore, within } from "../base/async.ts";
 import { messageOf, SetupError } from "../base/errors.ts";
 import { createFolders } from "../config/folders.ts";
 import type { Config } from "../config/schema.ts";
+import { LINK_PATH } from "../model/link.ts";
 import { type Gateway, type GatewayOptions, startGateway } from "../service/gateway.ts";
-import { acceptLink, Request } from "./link.ts";
+import type { Handlers } from "./handlers.ts";
 import { KnownTokens } from "./tokens.ts";
 import { urlOf } from "./url.ts";
 
@@ -24,6 +24,19 @@ export interface Server {
 const KEEP_ALIVE_MS = 75_000;
 const LAST_ANSWERS_MS = 1000;
 
+/** Node hands over every request that offers an upgrade, as some clients do for HTTP/2. Only the link takes one. */
+class Request extends IncomingMessage {
+  declare offersUpgrade: boolean;
+
+  get upgrade(): boolean {
+    return this.offersUpgrade && this.url?.split("?")[0] === LINK_PATH;
+  }
+
+  set upgrade(offered: boolean) {
+    this.offersUpgrade = offered;
+  }
+}
+
 export async function startServer(config: Config, options: GatewayOptions): Promise<Server> {
   // The port comes first: a gateway that cannot be reached must not take up the queue.
   // An import may take any time to arrive, so only the headers have a deadline.
@@ -37,26 +50,26 @@ export async function startServer(config: Config, options: GatewayOptions): Prom
   await once(http.listen(port, host), "listening").catch((error) => {
     throw new SetupError(`Cannot listen on ${host}:${port}. Is another gateway running? ${messageOf(error)}`);
   });
-  const start = async (): Promise<{ gateway: Gateway; tokens: KnownTokens; handle: RequestListener }> => {
+  const start = async (): Promise<{ gateway: Gateway } & Handlers> => {
     createFolders(config);
     const tokens = new KnownTokens(config, options.env);
     const gateway = await startGateway(config, options);
     gateway.reloads.add((next) => tokens.prepare(next));
     // Loaded now, while Codex starts.
-    const { createApp } = await import("./app.ts");
-    return { gateway, tokens, handle: getRequestListener(createApp(gateway, tokens).fetch) };
+    const { createHandlers } = await import("./handlers.ts");
+    return { gateway, ...createHandlers(gateway, tokens) };
   };
   const starting = start();
   http.on("request", (request, response) => {
     starting.then(
-      ({ handle }) => handle(request, response),
+      ({ onRequest }) => onRequest(request, response),
       () => response.destroy(),
     );
   });
   http.on("upgrade", (request, socket, head) => {
     socket.on("error", ignore);
     starting.then(
-      ({ gateway, tokens }) => acceptLink(gateway, tokens, request, socket, head),
+      ({ onUpgrade }) => onUpgrade(request, socket, head),
       () => socket.destroy(),
     );
   });

@@ -69,10 +69,13 @@ export function startHousekeeping(options: HousekeepingOptions): () => Promise<v
     void checkouts.emptyTrash();
   });
   const deleting = new Coalesced(() => deleteOrphanedThreads().catch(reportUndeleted));
-  const run = (): void => void Promise.all([pruning.request(), deleting.request()]);
+  const run = (): void => {
+    if (!stopping.signal.aborted) void Promise.all([pruning.request(), deleting.request()]);
+  };
   const timer = setInterval(run, INTERVAL_MS).unref();
   const unsubscribe = bus.subscribe("orphans", () => void deleting.request());
-  run();
+  // Not sooner, or it would take a core from Codex's start.
+  engine.started().then(run, run);
 
   return async () => {
     stopping.abort();
