@@ -11,7 +11,7 @@ import { checkIntegrity, isCorruption } from "../store/integrity.ts";
 
 const CHECK_MS = 2000;
 // More than a turn writes. SQLite reuses its log, and so goes on committing for a while on a disk that is full.
-const TEST_BYTES = 2 ** 18;
+const TEST_DATA = Buffer.alloc(2 ** 18, "x");
 
 export class HostHealth {
   #disk: string | undefined;
@@ -57,7 +57,7 @@ export class HostHealth {
 async function tryWriting(name: string, folder: string): Promise<string | undefined> {
   const file = join(folder, ".turnkeeper-write-test");
   try {
-    return await writeFile(file, Buffer.alloc(TEST_BYTES, "x")).then(ignore);
+    return await writeFile(file, TEST_DATA).then(ignore);
   } catch (error) {
     return `${name} cannot be written: ${messageOf(error)}`;
   } finally {
