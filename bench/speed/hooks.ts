@@ -2,7 +2,7 @@ import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { bundledCodex } from "../../src/codex/binary.ts";
 import { PLAIN, startBare } from "./bare.ts";
-import { BURST, type Lab, type Prompt } from "./lab.ts";
+import { BURST, ISOLATED, type Lab, type Prompt } from "./lab.ts";
 import { compare, median, type Row } from "./sampling.ts";
 import { newestRelay, timeSimultaneousCallbacks } from "./simultaneous-callbacks.ts";
 import { startTurnkeeper } from "./turnkeeper.ts";
@@ -32,7 +32,7 @@ export async function hooks(lab: Lab): Promise<Row[]> {
   const { root } = lab.folder();
   const [sent, tap] = [join(root, "sent.jsonl"), join(root, "tap.jsonl")];
   const command = ["sh", "-c", 'tee "$1" | "$0" app-server | tee "$2"', bundledCodex(), sent, tap];
-  const ours = await startTurnkeeper(lab, lab.folder({ codex: { command } }));
+  const ours = await startTurnkeeper(lab, lab.folder({ ...ISOLATED, codex: { command } }));
   const bare = await startBare(lab, lab.folder(), { ...PLAIN, config: ECHO_HOOK });
 
   let read = 0;

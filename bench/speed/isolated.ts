@@ -31,6 +31,7 @@ export async function isolatedTurns(lab: Lab): Promise<Row[]> {
 export async function isolatedBusy(lab: Lab): Promise<Row[]> {
   const subjects = await startSubjects(lab);
   const [value = 0, yardstick] = await timeBusy(subjects, "1 commands");
+  await expectEverythingOn(lab, subjects[0]);
   await Promise.all(subjects.map((subject) => subject.stop()));
   const measure = `Isolated: turns a second with ${BUSY_SESSIONS} busy sessions, one shell call each`;
   return [{ measure, unit: "/s", value, yardstick, target: { atLeast: 1.1 } }];

@@ -49,6 +49,9 @@ export async function expectEverythingOn(lab: Lab, gateway: Turnkeeper): Promise
   const denying = (await audited("deny")).map(({ rule }) => rule).sort();
   if (denying.join() !== "memory-guardian,no-push") throw new Error("The firewall or the memory guardian was not on.");
   if ((await audited("allow")).length < WARM_UP + ROUNDS) throw new Error("The audit log was not on.");
+  const [{ id = "" } = {}] = (await gateway.call("GET", "/v1/turns?session=forbidden")).data as { id: string }[];
+  const items = (await gateway.call("GET", `/v1/turns/${id}/items`)).data as object[];
+  if (items.length === 0) throw new Error("The record was not on.");
   if (lab.spanBytes() === 0) throw new Error("Tracing was not on.");
 }
 
