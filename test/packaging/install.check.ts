@@ -4,8 +4,11 @@ import { mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { join, resolve } from "node:path";
 import { promisify } from "node:util";
 import { expect, onTestFinished, test } from "vitest";
+import { PLAIN, startBare } from "../../bench/speed/bare.ts";
+import { openLab } from "../../bench/speed/lab.ts";
 import { eventually } from "../support/gateway.ts";
 import { freePort } from "../support/ports.ts";
+import { WRAP_ENV } from "../wrap/client.ts";
 
 const CHECKOUT = resolve(import.meta.dirname, "../..");
 const run = (cwd: string, program: string, ...args: string[]) =>
@@ -25,45 +28,56 @@ export default { beforeToolCall: (event) => ({ block: event.toolName === "exec" 
 export const wrong: Plugin = { beforeToolCall: () => ({ block: "yes" }) };
 `;
 
-test.for(Object.entries(SOURCES))("installed from %s, the demo runs with its dashboard", async ([, source]) => {
-  const folder = mkdtempSync("/var/tmp/turnkeeper-install-");
-  onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
-  writeFileSync(join(folder, "package.json"), JSON.stringify({ private: true, type: "module" }));
-  await run(folder, "npm", "install", await source(folder));
+test.for(Object.entries(SOURCES))(
+  "installed from %s, the demo runs with its dashboard, and takes a wrapped turn",
+  async ([, source]) => {
+    const folder = mkdtempSync("/var/tmp/turnkeeper-install-");
+    onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
+    writeFileSync(join(folder, "package.json"), JSON.stringify({ private: true, type: "module" }));
+    await run(folder, "npm", "install", await source(folder));
 
-  writeFileSync(join(folder, "plugin.ts"), PLUGIN);
-  await run(
-    folder,
-    join(CHECKOUT, "node_modules/.bin/tsc"),
-    "--noEmit",
-    "--strict",
-    "--module",
-    "nodenext",
-    "plugin.ts",
-  );
+    writeFileSync(join(folder, "plugin.ts"), PLUGIN);
+    await run(
+      folder,
+      join(CHECKOUT, "node_modules/.bin/tsc"),
+      "--noEmit",
+      "--strict",
+      "--module",
+      "nodenext",
+      "plugin.ts",
+    );
 
-  const wrapped = await run(folder, join(folder, "node_modules/.bin/turnkeeper-codex"), "--version");
-  expect(wrapped.stdout).toMatch(/^codex-cli \d/);
+    const port = await freePort();
+    writeFileSync(join(folder, "turnkeeper.yaml"), `listen: { port: ${port} }\n`);
+    const env = { ...process.env, TURNKEEPER_TOKEN: "token", ...WRAP_ENV };
+    const demo = spawn(join(folder, "node_modules/.bin/turnkeeper"), ["demo"], {
+      cwd: folder,
+      env,
+      stdio: ["ignore", "ignore", "inherit"],
+    });
+    onTestFinished(() => void demo.kill("SIGKILL"));
+    const get = (path: string) =>
+      fetch(new URL(path, `http://127.0.0.1:${port}/`), { headers: { authorization: "Bearer token" } });
 
-  const port = await freePort();
-  writeFileSync(join(folder, "turnkeeper.yaml"), `listen: { port: ${port} }\n`);
-  const env = { ...process.env, TURNKEEPER_TOKEN: "token" };
-  const demo = spawn(join(folder, "node_modules/.bin/turnkeeper"), ["demo"], {
-    cwd: folder,
-    env,
-    stdio: ["ignore", "ignore", "inherit"],
-  });
-  onTestFinished(() => void demo.kill("SIGKILL"));
-  const get = (path: string) =>
-    fetch(new URL(path, `http://127.0.0.1:${port}/`), { headers: { authorization: "Bearer token" } });
+    for (const action of ["allow", "deny"]) {
+      await eventually(async () => (await (await get(`v1/audit?action=${action}`)).json()).data.length > 0, 90_000);
+    }
+    const assets = [...(await (await get("")).text()).matchAll(/(?:src|href)="([^"#]+)"/g)].map(
+      ([, path = ""]) => path,
+    );
+    expect(assets.some((path) => path.endsWith(".js"))).toBe(true);
+    for (const path of assets) expect({ path, status: (await get(path)).status }).toEqual({ path, status: 200 });
 
-  for (const action of ["allow", "deny"]) {
-    await eventually(async () => (await (await get(`v1/audit?action=${action}`)).json()).data.length > 0, 90_000);
-  }
-  const assets = [...(await (await get("")).text()).matchAll(/(?:src|href)="([^"#]+)"/g)].map(([, path = ""]) => path);
-  expect(assets.some((path) => path.endsWith(".js"))).toBe(true);
-  for (const path of assets) expect({ path, status: (await get(path)).status }).toEqual({ path, status: 200 });
+    const lab = await openLab();
+    onTestFinished(() => lab.close());
+    const side = lab.folder();
+    Object.assign(side.env, WRAP_ENV, { TURNKEEPER_URL: `http://127.0.0.1:${port}` });
+    const client = await startBare(lab, side, PLAIN, join(folder, "node_modules/.bin/turnkeeper-codex"));
+    await client.turn("wrapped", "shell");
+    await client.stop();
+    expect((await (await get("v1/turns")).json()).data).toContainEqual(expect.objectContaining({ wrapped: "enforce" }));
 
-  demo.kill("SIGTERM");
-  expect((await once(demo, "exit"))[0]).toBe(0);
-});
+    demo.kill("SIGTERM");
+    expect((await once(demo, "exit"))[0]).toBe(0);
+  },
+);
