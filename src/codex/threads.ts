@@ -77,7 +77,7 @@ export class Threads {
 
   /**
    * Gives an idle thread with trusted hooks: the one named, or a new one. `connected` settles once Codex has reached the
-   * thread's sandbox. A new thread starts meanwhile.
+   * new thread's sandbox, which may still be starting.
    */
   open(spec: ThreadSpec, id: string | null, mayBeActive = false, connected?: Promise<void>): Promise<OpenThread> {
     this.#opening++;
@@ -91,7 +91,6 @@ export class Threads {
     mayBeActive: boolean,
     connected?: Promise<void>,
   ): Promise<OpenThread> {
-    if (id !== null) await connected;
     const params = threadParams(spec);
     if (id !== null && mayBeActive) await this.#untilIdle(id);
     const present = this.#loaded.get(id ?? "");
@@ -137,6 +136,11 @@ export class Threads {
       await this.unload(thread.id);
       throw error;
     }
+  }
+
+  /** A thread for a self-test, which has no hooks and is not stored. */
+  async startScratch(cwd: string): Promise<string> {
+    return (await this.rpc.request("thread/start", { cwd, ephemeral: true })).thread.id;
   }
 
   /** What a turn on the thread has to say to get its choices, and none of an earlier turn's. */

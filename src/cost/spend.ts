@@ -6,7 +6,7 @@ import type { Agent, Config } from "../config/schema.ts";
 import type { Emit } from "../model/events.ts";
 import type { Accounts, Ending, Outcome, TurnRef } from "../model/turn.ts";
 import { DAY_MS, type MeasuredCall, type Tokens, UNKNOWN_MODEL, type Usage } from "../model/usage.ts";
-import type { Store } from "../store/store.ts";
+import { STORE_RETRY_MS, type Store } from "../store/store.ts";
 import type { UsageStore } from "../store/usage.ts";
 import { costOf, Prices } from "./prices.ts";
 
@@ -38,7 +38,6 @@ const NO_TOKENS: Tokens = {
   outputTokens: 0,
   reasoningTokens: 0,
 };
-const STORE_RETRY_MS = 500;
 const CLOSE_MS = 2000;
 
 export class Spend implements Accounts {

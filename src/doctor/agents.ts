@@ -77,7 +77,7 @@ export async function* checkAgents(checkup: Checkup, server: AppServer, events: 
         yield runCheck(`prompt:${model}`, () => examinePrompt(checkup, server, events, id));
       } finally {
         // Codex stores a thread only once it has had a turn.
-        if (thread) await server.threads.unload(thread.id);
+        if (thread) await server.unload(thread.id);
       }
     }
   } finally {

@@ -18,8 +18,8 @@ export async function examinePulse({ config, env }: Lab): Promise<Finding> {
   });
   try {
     await handshake(server, { home: config.codex.home, apiKey: undefined, sandbox: false });
-    const { thread } = await server.rpc.request("thread/start", { cwd: config.defaultWorkspace, ephemeral: true });
-    await server.startTurn(thread.id, "This is a self-test. Do nothing.", "pulse");
+    const threadId = await server.threads.startScratch(config.defaultWorkspace);
+    await server.startTurn(threadId, "This is a self-test. Do nothing.", "pulse");
     ensure(await within(TURN_MS, ended.promise), "A turn with the scripted model did not end.");
     if (await within(LAG_MS, pulse.promise)) return "This Codex reports each event of the model's stream.";
     return {

@@ -8,7 +8,7 @@ import { messageOf, reportFault } from "../base/errors.ts";
 import type { Emit } from "../model/events.ts";
 import { ABORTED, type Claim, GATEWAY_RESTARTED, type Outcome } from "../model/turn.ts";
 import { LeaseLostError } from "../store/leases.ts";
-import type { Store } from "../store/store.ts";
+import { STORE_RETRY_MS, type Store } from "../store/store.ts";
 import type { Endings } from "./endings.ts";
 import { FairClaims } from "./fair-claims.ts";
 import type { Lease } from "./lease.ts";
@@ -38,7 +38,6 @@ interface Lane {
 
 // The bus can lose a message, and another replica can die without one.
 const SWEEP_MS = 2000;
-const STORE_RETRY_MS = 500;
 const LAST_WORDS_MS = 4000;
 
 export class Lanes {

@@ -5,12 +5,11 @@ import type { Emit } from "../model/events.ts";
 import type { TurnItem } from "../model/item.ts";
 import type { TurnRef, TurnUpdate } from "../model/turn.ts";
 import type { RecordEntry, StreamPart } from "../store/record.ts";
-import type { Store } from "../store/store.ts";
+import { STORE_RETRY_MS, type Store } from "../store/store.ts";
 import type { Recorded, RecordSink } from "./recorder.ts";
 import { StreamEncoder } from "./stream-parts.ts";
 
 const WRITE_EVERY_MS = 50;
-const RETRY_MS = 500;
 
 /** Stores the record of all turns in batches, off their path. What an outage of the store keeps back waits for its end. */
 export class RecordWriter implements RecordSink {
@@ -46,7 +45,7 @@ export class RecordWriter implements RecordSink {
 
   flush(): Promise<void> {
     const written = this.#writing.then(() => this.#write());
-    this.#writing = written.catch(() => this.#schedule(RETRY_MS));
+    this.#writing = written.catch(() => this.#schedule(STORE_RETRY_MS));
     return written;
   }
 

@@ -22,7 +22,7 @@ export interface RelayOwner {
   place?: CallPlace;
   /** How often `beforeAgentFinalize` has sent the turn back. */
   revisions: number;
-  /** No tool is decided until this settles. It never rejects. */
+  /** No tool is decided until this settles. If it rejects, the call is denied. */
   beforeTool?: () => Promise<unknown>;
   /** Reads the start of a file as the agent's shell would. */
   readFile?: (path: string, maxBytes: number, signal: AbortSignal) => Promise<Buffer>;

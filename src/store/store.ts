@@ -21,6 +21,9 @@ import { ThreadStore } from "./threads.ts";
 import { TurnStore } from "./turns.ts";
 import { UsageStore } from "./usage.ts";
 
+/** How long a write that an outage has stopped waits before it is tried again. */
+export const STORE_RETRY_MS = 500;
+
 export interface Store extends Pick<Database, "shared" | "isOutage" | "erase" | "warnings" | "close"> {
   sessions: SessionStore;
   turns: TurnStore;

@@ -36,6 +36,7 @@ import type { Relay, RelayOwner } from "../relay/relays.ts";
 import type { RelayOptions, RelayService } from "../relay/service.ts";
 import { sessionFolders } from "../sandbox/isolated/layout.ts";
 import { placeOf } from "../sandbox/isolated/view.ts";
+import { STORE_RETRY_MS } from "../store/store.ts";
 import { identityOf } from "./identity.ts";
 import { Steering, type SteeringOptions } from "./steering.ts";
 import { toolSpecs } from "./tools.ts";
@@ -81,7 +82,6 @@ const STALE_REJECTED: Ending = {
 
 // Most turns end within moments of their answer, and need no second write for it.
 const SAVE_ANSWER_AFTER_MS = 200;
-const STORE_RETRY_MS = 500;
 
 export class TurnRun {
   readonly #tools: ToolSpec[];
@@ -188,22 +188,14 @@ export class TurnRun {
     try {
       const named = [...claim.attachments, ...(admitted.quotedFiles ?? [])];
       const folder = await this.#attachments.prepare(agent, named);
-      const { watchMemory, readFile, release, ...workplace } = await enterWorkplace(
-        options,
-        agent,
-        claim.turn,
-        place,
-        folder,
-      );
+      const { readFile, release, ...workplace } = await enterWorkplace(options, agent, claim.turn, place, folder);
       cleanups.push(release);
       relay.owner.readFile = readFile;
+      relay.owner.beforeTool = () => Promise.all([workplace.memoryWatch, files.beforeTool()]);
       const hooks = options.relay.hooksFor(agent, relay.relayId);
       const { server, thread } = await this.#openThread({ agent, tools: this.#tools, hooks, ...workplace }, state);
       thread.model = claim.choices?.model ?? thread.model;
       if (!isTrial) this.#announce(state.binding);
-      // The files are looked at once the input has left, while Codex works on it.
-      const watching = nextTurnOfLoop().then(watchMemory).catch(this.#report("looking at memory files"));
-      relay.owner.beforeTool = () => Promise.all([watching, files.beforeTool()]);
       sent = true;
       const attempt = await this.#converse({
         binding: state.binding,
@@ -214,7 +206,9 @@ export class TurnRun {
         isReviewed: hooks.events.includes("Stop"),
         readsFiles: folder !== undefined,
       });
-      const changed = await (await watching)?.().catch(this.#report("comparing memory files"));
+      const changed = await workplace.memoryWatch
+        .then((compare) => compare())
+        .catch(this.#report("comparing memory files"));
       if (changed?.length) options.emit({ type: "memory.changed", turn: claim.turn, paths: changed });
       const changedFiles = await files.list(options.recorder.patched(claim));
       return { ...attempt, changedFiles, memoryChanges: changed, model: thread.model };
@@ -231,7 +225,7 @@ export class TurnRun {
 
   /** Gives an idle thread with trusted hooks. If Codex cannot use the bound one, `state` gets a new binding. */
   async #openThread(
-    spec: ThreadSpec & Pick<Workplace, "connect" | "online">,
+    spec: ThreadSpec & Pick<Workplace, "connect" | "online" | "memoryWatch">,
     state: { binding: Admitted },
     isRetry = false,
   ): Promise<Pick<Ready, "server" | "thread">> {
@@ -241,10 +235,14 @@ export class TurnRun {
     try {
       const server = await unlessAborted(this.stop, codex.connect());
       const connected = unlessAborted(this.stop, spec.connect(server));
+      // Only a new thread can open while its sandbox starts.
+      if (codexId !== null) await connected;
       thread = await server.threads.open(spec, codexId, monitorOf(server).mayBeActive(codexId ?? ""), connected);
       if (codexId === null) await store.threads.name(id, thread.id);
       else await this.#checkFile(server, thread, state.binding);
       await unlessAborted(this.stop, Promise.resolve(spec.online?.()));
+      // The first look at a workspace can take longer than a hook may wait.
+      if (!thread.wasLoaded) await unlessAborted(this.stop, spec.memoryWatch);
       return { server, thread };
     } catch (error) {
       thread?.release();

@@ -1,4 +1,5 @@
 // Makes ready the place in which a turn's commands run: Codex's own sandbox, or the session's isolated one.
+import { setImmediate as nextTurnOfLoop } from "node:timers/promises";
 import { ignore } from "../base/async.ts";
 import { SetupError } from "../base/errors.ts";
 import type { Checkouts } from "../checkout/checkouts.ts";
@@ -12,6 +13,7 @@ import { type ReadFile, readInSandbox, readOnHost } from "../files/read-as-agent
 import type { Emit } from "../model/events.ts";
 import type { CallPlace } from "../model/tool-call.ts";
 import type { TurnRef } from "../model/turn.ts";
+import { watchMemory } from "../policy/memory-guardian/watch.ts";
 import type { LivePolicy } from "../policy/policy-set.ts";
 import { type Confinement, confine } from "../sandbox/confinement.ts";
 import { briefing } from "../sandbox/isolated/briefing.ts";
@@ -19,7 +21,7 @@ import { WORKSPACE } from "../sandbox/isolated/layout.ts";
 import type { Sandboxes, Use } from "../sandbox/isolated/sandboxes.ts";
 import { protectedMounts } from "../sandbox/isolated/shared-folder.ts";
 import { type SandboxHost, type SandboxSpec, sandboxSpec } from "../sandbox/isolated/spec.ts";
-import { placeOf, watchMemory } from "../sandbox/isolated/view.ts";
+import { placeOf } from "../sandbox/isolated/view.ts";
 import type { Placeholders } from "../sandbox/placeholders.ts";
 
 export interface WorkplaceOptions extends SandboxHost {
@@ -31,8 +33,8 @@ export interface WorkplaceOptions extends SandboxHost {
 }
 
 export interface Workplace extends Omit<Confinement, "memoryChanges">, Pick<ThreadSpec, "isolation" | "env"> {
-  /** Comes before any tool runs. Gives the function that tells which protected files have changed since. */
-  watchMemory(): Promise<Confinement["memoryChanges"]>;
+  /** Gives the function that tells which protected files have changed. No tool may run until it has. */
+  memoryWatch: Promise<Confinement["memoryChanges"]>;
   /** Has this Codex reach the sandbox, if there is one. */
   connect(server: AppServer): Promise<void>;
   /** Comes after that, and before the turn starts. */
@@ -73,7 +75,7 @@ export async function enterWorkplace(
     const { memoryChanges, ...confinement } = await confine(agent, config, policy.current, attachments);
     return {
       ...confinement,
-      watchMemory: async () => memoryChanges,
+      memoryWatch: Promise.resolve(memoryChanges),
       env: shellEnv(agent, options.env),
       connect: async () => {},
       readFile: (...read) =>
@@ -86,11 +88,14 @@ export async function enterWorkplace(
     ...(await guardedSpec(options, agent, session, place)),
     onDeath: (reason) => emit({ type: "sandbox.died", turn, reason }),
   });
+  // Put off, so that a warm turn's input leaves first, and the files are looked at while Codex works on it.
+  const memoryWatch = nextTurnOfLoop().then(() => watchMemory(policy.current, place));
+  memoryWatch.catch(ignore);
   return {
     isolation: { id, cwd: WORKSPACE, briefing: briefing(agent) },
     hiddenPaths: [],
     readOnlyPaths: [],
-    watchMemory: () => watchMemory(policy.current, place),
+    memoryWatch,
     connect,
     online,
     readFile: readInSandbox(root),

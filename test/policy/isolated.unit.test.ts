@@ -2,9 +2,10 @@
 import { mkdirSync, renameSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
+import { watchMemory } from "../../src/policy/memory-guardian/watch.ts";
 import { filesOf } from "../../src/policy/paths/files.ts";
 import { sessionFolders } from "../../src/sandbox/isolated/layout.ts";
-import { placeOf, watchMemory } from "../../src/sandbox/isolated/view.ts";
+import { placeOf } from "../../src/sandbox/isolated/view.ts";
 import { folderWith, installation, patch, table } from "./firewall-support.ts";
 
 function isolated(policy: object = {}, keys: object = {}) {

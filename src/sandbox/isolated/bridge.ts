@@ -77,7 +77,7 @@ export class Bridge {
           void sandbox.online.then(() => stdin.uncork());
         }
         stdin.write(Buffer.concat([data, Buffer.of(LF)]));
-        // Codex holds its next message until this one is acknowledged, which the kernel puts off by 40 ms if we are silent.
+        // Codex sends nothing more until TCP has acknowledged this, which takes 40 ms unless a reply carries it.
         socket.pong();
       } catch (error) {
         refuse(messageOf(error));
