@@ -8,6 +8,7 @@ import { ignore } from "../base/async.ts";
 import { orElse } from "../base/errors.ts";
 import type { Agent, Config } from "../config/schema.ts";
 import type { FileInfo, StoredFile } from "../model/file.ts";
+import { DAY_MS } from "../model/usage.ts";
 import { ATTACHMENTS, attachmentsIn, sessionRoot, sessionsDir } from "../sandbox/isolated/layout.ts";
 import { FileGoneError } from "../store/files.ts";
 import type { Store } from "../store/store.ts";
@@ -22,7 +23,7 @@ const NEWEST_KEPT = 100;
 // Each is sent again with every call to the model, and Codex tells us of an input's images in one line.
 const QUOTED_IMAGES = 10;
 const IMAGE_BYTES = 12 * 2 ** 20;
-const IDLE_MS = 7 * 86_400_000;
+const IDLE_MS = 7 * DAY_MS;
 
 export class AttachmentFolder {
   readonly #path: string;
@@ -57,7 +58,8 @@ export class AttachmentFolder {
   /** Makes it ready for a turn whose input names these files. Gives its path, if the agent's shell is to have it. */
   async prepare({ sandbox }: Agent, named: FileInfo[]): Promise<string | undefined> {
     const files = [...named, ...(await this.options.store.files.newestAttachments(this.session, NEWEST_KEPT))];
-    // A first attachment can come while the turn runs. But the folder brings a writable one with it.
+    // An empty folder is mounted too, since a first attachment can come while the turn runs. A read-only agent goes
+    // without, because Codex can show the folder only inside a writable one.
     if (files.length === 0 && sandbox === "read-only") return undefined;
     // The shell may have changed the mode. This also marks the folder as used.
     orElse(() => chmodSync(dirname(this.#path), 0o700), undefined);

@@ -35,7 +35,7 @@ export async function acceptLink(
     new WebSocketServer({ noServer: true, clientTracking: false }).handleUpgrade(request, socket, head, accept);
   } catch (error) {
     const { status, code, message } = describeFailure(error, gateway);
-    const head = `HTTP/1.1 ${status} ${STATUS_CODES[status]}\r\ncontent-type: application/json\r\nconnection: close`;
-    socket.end(`${head}\r\n\r\n${JSON.stringify({ error: { code, message } })}`);
+    const headers = `HTTP/1.1 ${status} ${STATUS_CODES[status]}\r\ncontent-type: application/json\r\nconnection: close`;
+    socket.end(`${headers}\r\n\r\n${JSON.stringify({ error: { code, message } })}`);
   }
 }

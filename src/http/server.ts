@@ -25,7 +25,7 @@ const KEEP_ALIVE_MS = 75_000;
 const LAST_ANSWERS_MS = 1000;
 
 /** Node hands over every request that offers an upgrade, as some clients do for HTTP/2. Only the link takes one. */
-class Request extends IncomingMessage {
+class LinkAwareMessage extends IncomingMessage {
   declare offersUpgrade: boolean;
 
   get upgrade(): boolean {
@@ -41,7 +41,7 @@ export async function startServer(config: Config, options: GatewayOptions): Prom
   // The port comes first: a gateway that cannot be reached must not take up the queue.
   // An import may take any time to arrive, so only the headers have a deadline.
   const http = createServer({
-    IncomingMessage: Request,
+    IncomingMessage: LinkAwareMessage,
     keepAliveTimeout: KEEP_ALIVE_MS,
     requestTimeout: 0,
     headersTimeout: 60_000,

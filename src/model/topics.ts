@@ -1,4 +1,4 @@
-export type Question =
+export type ReplicaQuestion =
   | { about: "relays" }
   | { about: "work" | "stopWork"; session: string; turnId?: string }
   | { about: "removeAttachments"; session: string }
@@ -14,7 +14,7 @@ export interface Topics {
   /** A session was deleted, and left threads to delete. */
   orphans: null;
   /** Every replica is asked to answer on `answer:ID`. */
-  question: Question & { id: string };
+  question: ReplicaQuestion & { id: string };
   [question: `answer:${string}`]: { replica: string; answer: object[] | { error: string } };
   [turn: `ended:${string}`]: null;
   /** The turn's stream has grown, or ended. */

@@ -71,10 +71,10 @@ export class RelayListener {
 
   async #handle(request: IncomingMessage, response: ServerResponse): Promise<void> {
     const { dispatcher, emit } = this.options;
-    const [, door, relayId] = /^\/(mcp|bridge)\/(\w+)$/.exec(request.url ?? "") ?? [];
+    const [, route, relayId] = /^\/(mcp|bridge)\/(\w+)$/.exec(request.url ?? "") ?? [];
     if (!relayId) return send(response, 404);
     if (request.method !== "POST") return send(response, 405);
-    const transport = door === "mcp" ? "mcp" : "command";
+    const transport = route === "mcp" ? "mcp" : "command";
     if (!isCredentialFor(this.#secret, relayId, request.headers.authorization)) {
       emit({ type: "relay.unauthorized", transport });
       return send(response, 401);
@@ -82,7 +82,7 @@ export class RelayListener {
     const body = await readBody(request);
     if ("problem" in body) {
       const result = await dispatcher.reject(relayId, body.event, transport, body.problem);
-      if (door === "bridge") return send(response, 200, { result });
+      if (route === "bridge") return send(response, 200, { result });
       // An HTTP error fails the hook, which also blocks the tool, but the model is not told why.
       if (body.id === undefined) return send(response, 400, { error: result.stderr });
       return send(response, 200, toolResult(body.id, result));
@@ -90,7 +90,7 @@ export class RelayListener {
 
     const hangUp = new AbortController();
     response.once("close", () => response.writableEnded || hangUp.abort());
-    if (door === "bridge") return send(response, 200, await this.#answerBridge(relayId, body.message, hangUp.signal));
+    if (route === "bridge") return send(response, 200, await this.#answerBridge(relayId, body.message, hangUp.signal));
     const answer = await answerMcp(dispatcher, relayId, body.message as McpMessage, hangUp.signal);
     send(response, answer ? 200 : 202, answer);
   }

@@ -7,7 +7,7 @@ import type { Checkouts } from "../checkout/checkouts.ts";
 import type { Config } from "../config/schema.ts";
 import { AttachmentFolder } from "../files/attachment-folder.ts";
 import type { RelayView } from "../model/relay.ts";
-import type { Question } from "../model/topics.ts";
+import type { ReplicaQuestion } from "../model/topics.ts";
 import type { Work } from "../model/work.ts";
 import type { Store } from "../store/store.ts";
 import type { Engine } from "../turn/engine.ts";
@@ -68,7 +68,7 @@ export class Replicas {
     await this.#ask({ about: "removeAttachments", session });
   }
 
-  async #answer(question: Question): Promise<object[]> {
+  async #answer(question: ReplicaQuestion): Promise<object[]> {
     const { engine, checkouts } = this.options;
     if (question.about === "removeFiles")
       await checkouts.discard(question.session, question.checkoutIds).then(() => checkouts.emptyTrash());
@@ -78,7 +78,7 @@ export class Replicas {
     return question.about === "work" ? engine.work(question.session) : [];
   }
 
-  async #ask<Row>(question: Question, waitMs = ANSWER_MS, dead: string[] = []): Promise<Gathered<Row>> {
+  async #ask<Row>(question: ReplicaQuestion, waitMs = ANSWER_MS, dead: string[] = []): Promise<Gathered<Row>> {
     const { store, bus, replica: self } = this.options;
     const silent = new Set([self, ...(await store.leases.replicas())].filter((replica) => !dead.includes(replica)));
     const data: Gathered<Row>["data"] = [];
