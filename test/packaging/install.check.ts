@@ -6,6 +6,7 @@ import { promisify } from "node:util";
 import { expect, onTestFinished, test } from "vitest";
 import { PLAIN, startBare } from "../../bench/speed/bare.ts";
 import { openLab } from "../../bench/speed/lab.ts";
+import { startTurnkeeper } from "../../bench/speed/turnkeeper.ts";
 import { eventually } from "../support/gateway.ts";
 import { freePort } from "../support/ports.ts";
 import { WRAP_ENV } from "../wrap/client.ts";
@@ -28,8 +29,19 @@ export default { beforeToolCall: (event) => ({ block: event.toolName === "exec" 
 export const wrong: Plugin = { beforeToolCall: () => ({ block: "yes" }) };
 `;
 
+async function expectWrappedTurn(wrapper: string) {
+  const lab = await openLab();
+  onTestFinished(() => lab.close());
+  const [ofGateway, ofClient] = [lab.folder(), lab.folder()];
+  Object.assign(ofGateway.env, WRAP_ENV);
+  const gateway = await startTurnkeeper(lab, ofGateway);
+  Object.assign(ofClient.env, WRAP_ENV, { TURNKEEPER_URL: gateway.url });
+  await (await startBare(lab, ofClient, PLAIN, wrapper)).turn("wrapped", "shell");
+  expect((await gateway.call("GET", "/v1/turns")).data).toMatchObject([{ wrapped: "enforce" }]);
+}
+
 test.for(Object.entries(SOURCES))(
-  "installed from %s, the demo runs with its dashboard, and takes a wrapped turn",
+  "installed from %s, the wrapper runs a turn, and the demo its dashboard",
   async ([, source]) => {
     const folder = mkdtempSync("/var/tmp/turnkeeper-install-");
     onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
@@ -47,9 +59,11 @@ test.for(Object.entries(SOURCES))(
       "plugin.ts",
     );
 
+    await expectWrappedTurn(join(folder, "node_modules/.bin/turnkeeper-codex"));
+
     const port = await freePort();
     writeFileSync(join(folder, "turnkeeper.yaml"), `listen: { port: ${port} }\n`);
-    const env = { ...process.env, TURNKEEPER_TOKEN: "token", ...WRAP_ENV };
+    const env = { ...process.env, TURNKEEPER_TOKEN: "token" };
     const demo = spawn(join(folder, "node_modules/.bin/turnkeeper"), ["demo"], {
       cwd: folder,
       env,
@@ -67,15 +81,6 @@ test.for(Object.entries(SOURCES))(
     );
     expect(assets.some((path) => path.endsWith(".js"))).toBe(true);
     for (const path of assets) expect({ path, status: (await get(path)).status }).toEqual({ path, status: 200 });
-
-    const lab = await openLab();
-    onTestFinished(() => lab.close());
-    const side = lab.folder();
-    Object.assign(side.env, WRAP_ENV, { TURNKEEPER_URL: `http://127.0.0.1:${port}` });
-    const client = await startBare(lab, side, PLAIN, join(folder, "node_modules/.bin/turnkeeper-codex"));
-    await client.turn("wrapped", "shell");
-    await client.stop();
-    expect((await (await get("v1/turns")).json()).data).toContainEqual(expect.objectContaining({ wrapped: "enforce" }));
 
     demo.kill("SIGTERM");
     expect((await once(demo, "exit"))[0]).toBe(0);
