@@ -32,8 +32,8 @@ export interface AuditRow {
 
 export interface ModelCall {
   n: number;
-  /** How many tools had returned in the turn. */
-  round: number;
+  /** The model had put out nothing since its prompt. */
+  isFirst: boolean;
   /** Of everything in the request, repeats included. */
   labels: string[];
   answeredAt?: number;

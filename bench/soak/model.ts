@@ -54,7 +54,9 @@ export class Model {
     const round = body.input.slice(start).filter(({ output }) => output !== undefined).length;
     if (fromSubagent) return this.subagents.respond(turn, round);
 
-    const call: ModelCall = { n: turn.n, round, labels: labelsIn(items.join()) };
+    // When a subagent's report is waiting, Codex drops the rest of a response and calls again in the same round.
+    const hasBegun = body.input.slice(start).some(({ type, role }) => type === "reasoning" || role === "assistant");
+    const call: ModelCall = { n: turn.n, isFirst: round === 0 && !hasBegun, labels: labelsIn(items.join()) };
     this.calls.push(call);
     const steps = this.#toolRounds(turn, call, items[start] ?? "")[round] ?? this.#answer(turn, call);
     const next = this.plan[turn.n + 1];
@@ -105,8 +107,10 @@ export class Model {
         ];
       case "report":
         return [[callTool("send_message_to_user_async", { message: sentence("interim", n) })]];
-      case "partial_answer":
-        return [[say(sentence("partial", n), "partial_answer"), calls.shell(write)]];
+      case "partial_answer": {
+        const unsaid = call.labels.includes(`partial#${n}`) ? [] : [say(sentence("partial", n), "partial_answer")];
+        return [[...unsaid, calls.shell(write)]];
+      }
       case "question":
         return [
           [callTool("request_user_input_async", { questions: [{ title: sentence("interim", n) }] })],

@@ -46,9 +46,9 @@ function soundRun() {
     audit: [{ turnId: "turn-0", params: { command: "echo ran >> tool-0.txt" }, action: "allow", at: iso(100) }],
     files: [{ n: 0, writes: 1, writtenAt: 200 }],
     modelCalls: [
-      { n: 0, round: 0, labels: said.slice(0, 1) },
-      { n: 0, round: 1, labels: said.slice(0, 1), answeredAt: 800 },
-      { n: 1, round: 0, labels: said.slice(0, 4), answeredAt: 1800 },
+      { n: 0, isFirst: true, labels: said.slice(0, 1) },
+      { n: 0, isFirst: false, labels: said.slice(0, 1), answeredAt: 800 },
+      { n: 1, isFirst: true, labels: said.slice(0, 4), answeredAt: 1800 },
     ],
     subagents: [],
     wrapped: [],

@@ -41,7 +41,7 @@ export function checkAnswers(evidence: Evidence): Verdict {
     if (loggedEndings(turn.id).length > 1) yield "the log has the turn end more than once";
     // A steered message runs as a turn if a kill comes before its receipt is stored, though the model may have had it.
     const wasRequeued = planned.steers && turnsOf(n - 1).some((first) => outages.some((each) => overlaps(first, each)));
-    if (callsOf(n).filter(({ round }) => round === 0).length > (wasRequeued ? 2 : 1)) yield "the turn was run again";
+    if (callsOf(n).filter(({ isFirst }) => isFirst).length > (wasRequeued ? 2 : 1)) yield "the turn was run again";
     yield* deliveryProblems(turn, deliveriesOf(n));
     const sameId = deliveriesUnder(deliveriesOf(n)[0]?.id ?? "");
     if (sameId.some((other) => other.n < n || (other.n === n && other.type !== "turn.ended"))) {

@@ -16,7 +16,7 @@ function checkSteering(evidence: Evidence): Verdict {
 
   function* problemsOf({ n }: PlannedTurn): Generator<string> {
     const turn = joinedTurn(evidence, n);
-    const times = modelCalls.filter((call) => call.n === n && call.round === 0).length;
+    const times = modelCalls.filter((call) => call.n === n && call.isFirst).length;
     if (turnOf(turn?.message ?? "") !== n - 1) yield "the steered message joined a turn that was not running";
     if (turns.some(({ message }) => turnOf(message) === n)) yield "the steered message also ran as a turn of its own";
     if (times > 1 || (times === 0 && isSuccess(turn))) yield `the steered message reached the model ${times} times`;
