@@ -14,8 +14,7 @@ await build({
   output: {
     dir: "dist",
     chunkFileNames: "bundle/[name]-[hash].js",
-    // Functions and classes keep their names, for stack traces and profiles.
-    minify: { compress: false, mangle: { toplevel: false, keepNames: true } },
+    minify: { compress: false, mangle: false },
     // V8 keeps a script's text, at two bytes a character if any one needs that.
     charset: "ascii",
   },
