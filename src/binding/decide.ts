@@ -46,7 +46,7 @@ export function decide({ thread, missed, elsewhere, wanted, onStale }: Situation
 
 // How many turns in a row must have failed before the next failure is tried on a new thread, and before it is tried
 // with less history. An outage that ends between two tries looks like a cure, so what may be one waits longer.
-const FAILURES_BEFORE = { refusal: [1, 1], unclear: [2, 3], outage: [4, 5] } as const;
+const FAILURES_BEFORE = { refusal: [1, 1], unclear: [2, 3], outage: [4, 5], race: [0, Infinity] } as const;
 
 /** How much of the history new threads may quote, as they are tried in turn for a turn that has failed. */
 export function trialShares(kind: keyof typeof FAILURES_BEFORE, { failures, seenSeq }: BoundThread): number[] {

@@ -46,8 +46,8 @@ export interface Failure {
   blames?: Extra[];
   /** A sentence that tells an operator what to do. */
   advice: string;
-  /** From the likeliest to be the thread's fault to `setup`, which any thread would meet. */
-  kind: "refusal" | "unclear" | "outage" | "setup";
+  /** From the likeliest to be the thread's fault to `setup`, which any thread would meet. A `race` is chance. */
+  kind: "refusal" | "unclear" | "outage" | "setup" | "race";
 }
 
 /** Codex's own account of a turn. */

@@ -11,12 +11,20 @@ interface Cause {
   kind?: Failure["kind"];
 }
 
+// Codex makes a stand-in for an absent `.git` or `.aws`, and one sandbox can remove it just as another is starting.
+export const SANDBOX_RACE = /bwrap: Can't (get type of|find) source/;
+
 /** The first that matches. */
 const CAUSES: Cause[] = [
   {
     sign: /too many open files|no space left/i,
     advice: "Codex is out of file descriptors or disk space. Raise its limit, or free some.",
     kind: "setup",
+  },
+  {
+    sign: SANDBOX_RACE,
+    advice: "A path went away just as Codex's sandbox was starting. Send the message again.",
+    kind: "race",
   },
   {
     sign: /^other: (fatal error|failed to (load|read) )/i,

@@ -9,6 +9,8 @@ import { checkThreadFile } from "../binding/file-check.ts";
 import { withNotes } from "../binding/quote.ts";
 import { ChangedFiles } from "../checkout/changed-files.ts";
 import type { AppServer } from "../codex/app-server.ts";
+import type { Failure } from "../codex/events.ts";
+import { SANDBOX_RACE } from "../codex/failures.ts";
 import { CodexExitedError, CodexRefusedError } from "../codex/rpc.ts";
 import type { Supervisor } from "../codex/supervisor.ts";
 import type { ThreadSpec, ToolSpec } from "../codex/thread-config.ts";
@@ -56,7 +58,7 @@ interface Attempt extends Outcome {
   /** A tool has run or the user has been told something, so the turn cannot be run again. */
   hadEffect?: boolean;
   /** How it failed, if a new thread might not. */
-  failure?: "refusal" | "unclear" | "outage";
+  failure?: Exclude<Failure["kind"], "setup">;
   /** What it sent, and the provider then mentioned as it failed. */
   refused?: Extra[];
 }
@@ -251,8 +253,9 @@ export class TurnRun {
         await this.#attachments.add(state.binding.quotedFiles ?? []);
         return this.#openThread(spec, state, isRetry);
       }
-      if (!(error instanceof CodexExitedError) || isRetry) throw error;
-      // No input was sent, so the next Codex can have the turn, once the supervisor too has seen this one go.
+      const lostRace = error instanceof CodexRefusedError && SANDBOX_RACE.test(error.message);
+      if (!(error instanceof CodexExitedError || lostRace) || isRetry) throw error;
+      // No input was sent, so it can be tried again. The supervisor must first see a Codex that has exited go.
       await nextTurnOfLoop();
       return this.#openThread(spec, state, true);
     }

@@ -2,6 +2,7 @@
 import { describe, expect, test } from "vitest";
 import { complete, disconnect, emit, refuse, type Step, say, shell } from "../../src/scripted-model/steps.ts";
 import { eventually } from "../support/gateway.ts";
+import { method, proxiedSite } from "../support/proxy.ts";
 import { sharedGateway } from "../support/shared.ts";
 import { serveSite } from "../support/site.ts";
 import { rounds } from "../watchdog/support.ts";
@@ -59,6 +60,29 @@ describe.for(FORMS)("%s", ([name, steps, advice, failedTurns = 1]) => {
     site.script = () => [say("Back.")];
     expect(await gateway.turn(session, "four")).toMatchObject({ reply: "Back.", binding: { decision: "resume" } });
     expect(seenBy(site.lastRequest)).toEqual(["one", "Hello.", ...prompts, "four"]);
+  });
+});
+
+describe("a race between Codex's sandboxes", () => {
+  const message = "bwrap: Can't get type of source /work/.aws: No such file or directory";
+
+  test("at the start of a turn has it tried again at once, with the history", async () => {
+    const { site, gateway } = shared;
+    // The real one is too rare to wait for, so its words come from the model's server.
+    const responses = [[say("Hello.")], [refuse(400, { message })]];
+    site.script = () => responses.shift() ?? [say("Better.")];
+    await gateway.turn("race", "one");
+    expect(await gateway.turn("race", "two")).toMatchObject({ reply: "Better." });
+    expect(seenBy(site.lastRequest)).toEqual(["one", "Hello.", "two"]);
+  });
+
+  test("at the start of a thread has that tried once more", async () => {
+    const { site, proxy } = await proxiedSite();
+    const gateway = await site.serve();
+    const match = `${method("thread/start")}.*dynamicTools`;
+    proxy.setRules([{ from: "gateway", match, refuse: { code: -32603, message } }]);
+    expect(await gateway.turn("s", "one")).toMatchObject({ promptError: expect.stringContaining(message) });
+    expect(proxy.messages("gateway", "thread/start").filter(({ params }) => params.dynamicTools)).toHaveLength(2);
   });
 });
 
