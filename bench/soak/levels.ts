@@ -28,7 +28,7 @@ export interface Levels {
 const MIB = 2 ** 20;
 // docs/soak.md gives the reasons for these.
 const HEAP_SLACK_BYTES = 2 * MIB;
-const BYTES_PER_REMEMBERED_TURN = 1280;
+const BYTES_PER_REMEMBERED_TURN = 5632;
 const REMEMBERED_TURNS = 4096;
 const RESIDENT_SLACK_BYTES = 48 * MIB;
 

@@ -90,6 +90,7 @@ export class Calls {
   stopAllBut(running: ReadonlySet<string>): void {
     this.#issued.clear();
     for (const call of this.#open) if (!running.has(call.threadId ?? call.id)) this.#end(call, "stopped");
+    this.#unstarted = [];
   }
 
   #started(id: string, turnId: string, action: Action): Call | undefined {

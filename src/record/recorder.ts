@@ -71,7 +71,9 @@ export class Recorder {
 
   /** `running` has the ids of the turn's commands, and of its subagents' threads, that go on. */
   stopAllBut(of: Recorded, running: ReadonlySet<string>): void {
-    this.#record(of).calls.stopAllBut(running);
+    const { calls, words } = this.#record(of);
+    calls.stopAllBut(running);
+    words.forget();
   }
 
   /** The files that the turn's patches have changed, by their paths as the agent sees them. */

@@ -50,6 +50,13 @@ export class Words {
     this.#say({ kind: "message", id, text, phase: "answer" }, "", "answer");
   }
 
+  /** A turn's record is kept long after the turn, and its text need not be. */
+  forget(): void {
+    this.#unmarked = [];
+    this.#commentary = undefined;
+    this.#last.clear();
+  }
+
   #say(message: MessageItem, turnId: string, phase: ItemOf<"message">["phase"]): void {
     const item = this.items.make(message.id, turnId, { type: "message", role: "assistant", phase, text: message.text });
     if (phase === "commentary" && item.subagent === null) this.#commentary = message;

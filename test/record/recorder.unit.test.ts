@@ -1,4 +1,6 @@
 // Orders of events that the real Codex gives only by chance, on fake time.
+import { setFlagsFromString } from "node:v8";
+import { runInNewContext } from "node:vm";
 import fc from "fast-check";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { Bus } from "../../src/base/bus.ts";
@@ -30,6 +32,7 @@ function recording(outputChars = 1000) {
     stored,
     hear,
     notify,
+    stop: () => recorder.stopAllBut(of, new Set()),
     end: () => recorder.endStream(of),
     allow(toolCallId, toolName, params) {
       const decision = { action: "allow", rule: "default", reason: "" };
@@ -173,4 +176,20 @@ test("an outage of the store holds the turn's ending back, and loses nothing", a
 
   expect(await items()).toMatchObject([{ status: "completed" }]);
   expect(stream().map(({ id }) => id)).toEqual([1, 2, 3]);
+});
+
+test("once nothing of a turn can run, its record holds on to none of its words", async () => {
+  vi.useRealTimers();
+  setFlagsFromString("--expose-gc");
+  const record = recording();
+  const said = ["commentary", "unmarked"].map((phase) => {
+    const item = { kind: "message", id: phase, text: "Private.", phase };
+    record.hear({ type: "itemCompleted", item });
+    return new WeakRef(item);
+  });
+  record.stop();
+  await new Promise(setImmediate);
+  runInNewContext("gc")();
+  expect(said.map((item) => item.deref())).toEqual([undefined, undefined]);
+  await record.end();
 });

@@ -1,4 +1,5 @@
 // One gateway on SQLite: crashes first, then one process that lasts, measured at rest before and after its load.
+import { SQLITE_FILE } from "../../../src/store/sqlite.ts";
 import { checkFaults } from "../checks/faults.ts";
 import { checkFeatures } from "../checks/features.ts";
 import { checkProcess } from "../checks/process.ts";
@@ -24,7 +25,7 @@ export function runSingle(size: Size, options: RunOptions): Promise<Findings> {
     };
     await play("crashes", crashes);
     await installation.gateway.kill("gateway");
-    const fresh = withSandboxListener(await freshLevel(installation));
+    const fresh = withLaterHoldings(await freshLevel(installation));
     await play("warm-up", warmUp);
     const warm = await levelAtRest(installation, fresh);
     await play("measured", measured);
@@ -45,7 +46,7 @@ export function runSingle(size: Size, options: RunOptions): Promise<Findings> {
 /** Starting up has timers and connections of its own, so the level counts once it has stopped moving. */
 async function freshLevel(installation: Installation): Promise<Level> {
   const { child } = await installation.gateway.current;
-  // The first list starts a thread that reads the store, and that thread stays.
+  // The first list starts a thread that reads the store, which a later reading may find too.
   await installation.drained();
   const relays = await installation.relays();
   let last = await readLevel(child, relays, true);
@@ -58,9 +59,13 @@ async function freshLevel(installation: Installation): Promise<Level> {
   return poll(STUCK_MS, () => readLevel(child, relays, true), isSteady);
 }
 
-/** The first isolated turn opens the one listener for all sandboxes, which stays, as does Node's timer for its connections. */
-function withSandboxListener(level: Level): Level {
-  return { ...level, descriptors: [...level.descriptors, "socket"], timers: [...level.timers, "30000 ms"] };
+/**
+ * The first isolated turn opens the one listener for all sandboxes, which stays, as does Node's timer for its
+ * connections. And SQLite keeps the descriptor of a second reader that has ended, for the next one.
+ */
+function withLaterHoldings(level: Level): Level {
+  const store = level.descriptors.filter((name) => name.endsWith(SQLITE_FILE)).slice(0, 1);
+  return { ...level, descriptors: [...level.descriptors, "socket", ...store], timers: [...level.timers, "30000 ms"] };
 }
 
 /** Graces, idle threads and kept connections take a while to go. What has not gone in time is a leak. */

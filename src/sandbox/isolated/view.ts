@@ -4,8 +4,13 @@ import { isInside } from "../../base/paths.ts";
 import type { Agent, Config } from "../../config/schema.ts";
 import type { CallPlace, SandboxView } from "../../model/tool-call.ts";
 import { Disk } from "../../policy/paths/disk.ts";
-import { HOME, systemMounts, WORKSPACE } from "./layout.ts";
+import { HOME, type Mount, systemMounts, WORKSPACE } from "./layout.ts";
 import { sandboxSpec } from "./spec.ts";
+
+type ResolvedMount = Pick<Mount, "source" | "target">;
+
+// All places share these, since the relay remembers those of thousands of ended turns.
+let system: ResolvedMount[] | undefined;
 
 /** Where the policy takes a session's calls to run. */
 export function placeOf(config: Config, agent: Agent, session: string): CallPlace {
@@ -13,7 +18,9 @@ export function placeOf(config: Config, agent: Agent, session: string): CallPlac
   const spec = sandboxSpec({ config, env: {} }, agent, session);
   const disk = new Disk();
   const real = (path: string): string => disk.follow("/", path);
-  const shown = [...systemMounts(), ...spec.mounts].map(({ source, target }) => ({ source: real(source), target }));
+  const resolve = ({ source, target }: Mount): ResolvedMount => ({ source: real(source), target });
+  system ??= systemMounts().map(resolve);
+  const shown = [...system, ...spec.mounts.map(resolve)];
   const covered = spec.hidden
     .map(real)
     .flatMap((path) =>
