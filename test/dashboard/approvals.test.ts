@@ -141,7 +141,8 @@ describe.skipIf(!CHROMIUM)("approvals in the dashboard", () => {
     await clear.waitFor();
 
     await page.clock.install();
-    await page.clock.pauseAt(Date.now() + 60_000);
+    // Less than the minute after which the closed card would go by itself.
+    await page.clock.pauseAt(Date.now() + 30_000);
     await clear.click();
     await expect.poll(() => card(page, "move-1").count()).toBe(0);
     await page.mouse.click(...spot);
