@@ -203,7 +203,7 @@ function workspaceOf(agent: Agent): string {
 /** The parameters that only `thread/start` takes. */
 export function startParams(spec: ThreadSpec, namesHost: boolean): Params<"thread/start"> {
   const { agent, tools, isolation } = spec;
-  const host = namesHost ? onHost(agent, loadFolder(agent)) : undefined;
+  const host = namesHost && !isolation ? onHost(agent, loadFolder(agent)) : undefined;
   return {
     developerInstructions: [isolation?.briefing, agent.instructions].filter(Boolean).join("\n\n") || undefined,
     // An isolated thread has no place to work in until it is given its sandbox, which may still be starting.
