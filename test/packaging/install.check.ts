@@ -29,7 +29,10 @@ export default { beforeToolCall: (event) => ({ block: event.toolName === "exec" 
 export const wrong: Plugin = { beforeToolCall: () => ({ block: "yes" }) };
 `;
 
-async function expectWrappedTurn(wrapper: string) {
+async function expectWorkingWrapper(folder: string) {
+  const wrapper = join(folder, "node_modules/.bin/turnkeeper-codex");
+  expect((await run(folder, wrapper, "--version")).stdout).toMatch(/^codex-cli \d/);
+
   const lab = await openLab();
   onTestFinished(() => lab.close());
   const [ofGateway, ofClient] = [lab.folder(), lab.folder()];
@@ -40,49 +43,44 @@ async function expectWrappedTurn(wrapper: string) {
   expect((await gateway.call("GET", "/v1/turns")).data).toMatchObject([{ wrapped: "enforce" }]);
 }
 
-test.for(Object.entries(SOURCES))(
-  "installed from %s, the wrapper runs a turn, and the demo its dashboard",
-  async ([, source]) => {
-    const folder = mkdtempSync("/var/tmp/turnkeeper-install-");
-    onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
-    writeFileSync(join(folder, "package.json"), JSON.stringify({ private: true, type: "module" }));
-    await run(folder, "npm", "install", await source(folder));
+test.for(Object.entries(SOURCES))("installed from %s, the wrapper and the demo run", async ([, source]) => {
+  const folder = mkdtempSync("/var/tmp/turnkeeper-install-");
+  onTestFinished(() => rmSync(folder, { recursive: true, force: true }));
+  writeFileSync(join(folder, "package.json"), JSON.stringify({ private: true, type: "module" }));
+  await run(folder, "npm", "install", await source(folder));
 
-    writeFileSync(join(folder, "plugin.ts"), PLUGIN);
-    await run(
-      folder,
-      join(CHECKOUT, "node_modules/.bin/tsc"),
-      "--noEmit",
-      "--strict",
-      "--module",
-      "nodenext",
-      "plugin.ts",
-    );
+  writeFileSync(join(folder, "plugin.ts"), PLUGIN);
+  await run(
+    folder,
+    join(CHECKOUT, "node_modules/.bin/tsc"),
+    "--noEmit",
+    "--strict",
+    "--module",
+    "nodenext",
+    "plugin.ts",
+  );
 
-    await expectWrappedTurn(join(folder, "node_modules/.bin/turnkeeper-codex"));
+  await expectWorkingWrapper(folder);
 
-    const port = await freePort();
-    writeFileSync(join(folder, "turnkeeper.yaml"), `listen: { port: ${port} }\n`);
-    const env = { ...process.env, TURNKEEPER_TOKEN: "token" };
-    const demo = spawn(join(folder, "node_modules/.bin/turnkeeper"), ["demo"], {
-      cwd: folder,
-      env,
-      stdio: ["ignore", "ignore", "inherit"],
-    });
-    onTestFinished(() => void demo.kill("SIGKILL"));
-    const get = (path: string) =>
-      fetch(new URL(path, `http://127.0.0.1:${port}/`), { headers: { authorization: "Bearer token" } });
+  const port = await freePort();
+  writeFileSync(join(folder, "turnkeeper.yaml"), `listen: { port: ${port} }\n`);
+  const env = { ...process.env, TURNKEEPER_TOKEN: "token" };
+  const demo = spawn(join(folder, "node_modules/.bin/turnkeeper"), ["demo"], {
+    cwd: folder,
+    env,
+    stdio: ["ignore", "ignore", "inherit"],
+  });
+  onTestFinished(() => void demo.kill("SIGKILL"));
+  const get = (path: string) =>
+    fetch(new URL(path, `http://127.0.0.1:${port}/`), { headers: { authorization: "Bearer token" } });
 
-    for (const action of ["allow", "deny"]) {
-      await eventually(async () => (await (await get(`v1/audit?action=${action}`)).json()).data.length > 0, 90_000);
-    }
-    const assets = [...(await (await get("")).text()).matchAll(/(?:src|href)="([^"#]+)"/g)].map(
-      ([, path = ""]) => path,
-    );
-    expect(assets.some((path) => path.endsWith(".js"))).toBe(true);
-    for (const path of assets) expect({ path, status: (await get(path)).status }).toEqual({ path, status: 200 });
+  for (const action of ["allow", "deny"]) {
+    await eventually(async () => (await (await get(`v1/audit?action=${action}`)).json()).data.length > 0, 90_000);
+  }
+  const assets = [...(await (await get("")).text()).matchAll(/(?:src|href)="([^"#]+)"/g)].map(([, path = ""]) => path);
+  expect(assets.some((path) => path.endsWith(".js"))).toBe(true);
+  for (const path of assets) expect({ path, status: (await get(path)).status }).toEqual({ path, status: 200 });
 
-    demo.kill("SIGTERM");
-    expect((await once(demo, "exit"))[0]).toBe(0);
-  },
-);
+  demo.kill("SIGTERM");
+  expect((await once(demo, "exit"))[0]).toBe(0);
+});
