@@ -12,7 +12,7 @@ interface Cause {
 }
 
 // Codex makes a stand-in for an absent `.git` or `.aws`, and one sandbox can remove it just as another is starting.
-export const SANDBOX_RACE = /bwrap: Can't (get type of|find) source/;
+export const SANDBOX_RACE = /bwrap: Can't .*: (No such file|Unable to find)/;
 
 /** The first that matches. */
 const CAUSES: Cause[] = [

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { ignore } from "../base/async.ts";
 import type { TurnChoices } from "../model/turn.ts";
+import { SANDBOX_RACE } from "./failures.ts";
 import type { HookTrust } from "./hook-trust.ts";
 import { operatorOverrides } from "./operator-config.ts";
 import { CodexRefusedError, type RpcClient } from "./rpc.ts";
@@ -49,6 +50,7 @@ interface Loaded {
 
 const IDLE_WAIT_MS = 5000;
 const POLL_MS = 100;
+const RACE_TRIES = 3;
 
 /** The threads that one Codex process has loaded. */
 export class Threads {
@@ -111,10 +113,11 @@ export class Threads {
     const config = { ...params.config, ...overrides, ...this.processConfig, model_providers: providers, ...grant };
     const namesHost = this.limits.isolates ?? false;
     const trusted = { ...params, modelProvider, config };
-    const { thread, model, reasoningEffort } =
+    const { thread, model, reasoningEffort } = await despiteRaces(() =>
       id === null
-        ? await this.rpc.request("thread/start", { ...trusted, ...startParams(spec, namesHost) })
-        : await this.#resume({ ...trusted, threadId: id, excludeTurns: true });
+        ? this.rpc.request("thread/start", { ...trusted, ...startParams(spec, namesHost) })
+        : this.#resume({ ...trusted, threadId: id, excludeTurns: true }),
+    );
     const loaded = {
       id: thread.id,
       model,
@@ -223,6 +226,18 @@ export class Threads {
     for (const deadline = performance.now() + IDLE_WAIT_MS; ; await sleep(POLL_MS)) {
       if ((await this.rpc.request("thread/read", { threadId })).thread.status.type !== "active") return;
       if (performance.now() > deadline) throw new ThreadUnusableError("busy");
+    }
+  }
+}
+
+/** Codex starts several sandboxes to load a thread, since it looks for the instruction files from inside them. */
+async function despiteRaces<T>(load: () => Promise<T>): Promise<T> {
+  for (let tries = 1; ; tries++) {
+    try {
+      return await load();
+    } catch (error) {
+      if (tries === RACE_TRIES || !(error instanceof CodexRefusedError && SANDBOX_RACE.test(error.message)))
+        throw error;
     }
   }
 }

@@ -10,7 +10,6 @@ import { withNotes } from "../binding/quote.ts";
 import { ChangedFiles } from "../checkout/changed-files.ts";
 import type { AppServer } from "../codex/app-server.ts";
 import type { Failure } from "../codex/events.ts";
-import { SANDBOX_RACE } from "../codex/failures.ts";
 import { CodexExitedError, CodexRefusedError } from "../codex/rpc.ts";
 import type { Supervisor } from "../codex/supervisor.ts";
 import type { ThreadSpec, ToolSpec } from "../codex/thread-config.ts";
@@ -253,8 +252,7 @@ export class TurnRun {
         await this.#attachments.add(state.binding.quotedFiles ?? []);
         return this.#openThread(spec, state, isRetry);
       }
-      const lostRace = error instanceof CodexRefusedError && SANDBOX_RACE.test(error.message);
-      if (!(error instanceof CodexExitedError || lostRace) || isRetry) throw error;
+      if (!(error instanceof CodexExitedError) || isRetry) throw error;
       // No input was sent, so it can be tried again. The supervisor must first see a Codex that has exited go.
       await nextTurnOfLoop();
       return this.#openThread(spec, state, true);

@@ -76,13 +76,23 @@ describe("a race between Codex's sandboxes", () => {
     expect(seenBy(site.lastRequest)).toEqual(["one", "Hello.", "two"]);
   });
 
-  test("at the start of a thread has that tried once more", async () => {
+  test("at the start of a thread gets three tries in each of its wordings, and a lasting fault gets one", async () => {
     const { site, proxy } = await proxiedSite();
     const gateway = await site.serve();
     const match = `${method("thread/start")}.*dynamicTools`;
-    proxy.setRules([{ from: "gateway", match, refuse: { code: -32603, message } }]);
-    expect(await gateway.turn("s", "one")).toMatchObject({ promptError: expect.stringContaining(message) });
-    expect(proxy.messages("gateway", "thread/start").filter(({ params }) => params.dynamicTools)).toHaveLength(2);
+    const starts = () => proxy.messages("gateway", "thread/start").filter(({ params }) => params.dynamicTools).length;
+    const bind = "bwrap: Can't bind mount /oldroot/work/.aws on /newroot/work/.aws";
+    for (const [refusal, tries] of [
+      [message, 3],
+      ["bwrap: Can't find source path /work/.aws: No such file or directory", 3],
+      [`${bind}: Unable to find "/newroot/work/.aws" in mount table`, 3],
+      [`${bind}: Permission denied`, 1],
+    ] as const) {
+      proxy.setRules([{ from: "gateway", match, refuse: { code: -32603, message: refusal } }]);
+      const before = starts();
+      expect(await gateway.turn(`s${before}`, "one")).toMatchObject({ promptError: expect.stringContaining(refusal) });
+      expect(starts() - before, refusal).toBe(tries);
+    }
   });
 });
 
