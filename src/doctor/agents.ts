@@ -1,12 +1,11 @@
 // Opens a thread as each agent would, on the operator's own Codex.
 
 import { type EventEmitter, on } from "node:events";
-import { mkdtempSync, rmSync } from "node:fs";
+import { existsSync, mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { ignore, unlessAborted, within } from "../base/async.ts";
 import { Bus } from "../base/bus.ts";
-import { messageOf } from "../base/errors.ts";
 import type { AppServer } from "../codex/app-server.ts";
 import type { CodexEvent } from "../codex/events.ts";
 import type { ThreadSpec } from "../codex/thread-config.ts";
@@ -28,16 +27,13 @@ import { openStore } from "../store/store.ts";
 import { toolSpecs } from "../turn/tools.ts";
 import { type Check, type Checkup, ensure, type Finding, runCheck } from "./check.ts";
 
-// Another sandbox removed a placeholder as this one started. Doctor holds none, since a gateway may be using them.
-const LOST_PLACEHOLDER = /bwrap: Can't (find source path|get type of source)/;
 const PROMPT = "This is a connection test. Use no tool, and reply with the word OK.";
 
 /** `events` gives what `server` says, under the id of the thread. */
 export async function* checkAgents(checkup: Checkup, server: AppServer, events: EventEmitter): AsyncGenerator<Check> {
   const { config } = checkup;
   const policy = { current: await PolicySet.load(config) };
-  // The relay's files stay apart from a running gateway's. It is told of no turn, so it denies every tool and holds
-  // no placeholders.
+  // The relay's files stay apart from a running gateway's. It is told of no turn, so it denies every tool.
   const scratch: Config = { ...config, dataDir: mkdtempSync(join(tmpdir(), "turnkeeper-relay-")), database: undefined };
   const store = await openStore(scratch);
   const parts = { config: scratch, policy, store, bus: new Bus(), emit: ignore };
@@ -54,7 +50,10 @@ export async function* checkAgents(checkup: Checkup, server: AppServer, events: 
   };
   const onHost = async (agent: Agent): Promise<Confinement & Pick<ThreadSpec, "env">> => {
     const attachments = await new AttachmentFolder({ ...host, store }, "doctor").prepare(agent, []);
-    return { ...(await confine(agent, config, policy.current, attachments)), env: shellEnv(agent, checkup.env) };
+    const confinement = await confine(agent, config, policy.current, attachments);
+    // An absent path would need a placeholder, which a running gateway could come to rely on just before it goes.
+    const readOnlyPaths = confinement.readOnlyPaths.filter(existsSync);
+    return { ...confinement, readOnlyPaths, env: shellEnv(agent, checkup.env) };
   };
   const prompted = new Set<string>();
   try {
@@ -64,11 +63,7 @@ export async function* checkAgents(checkup: Checkup, server: AppServer, events: 
         yield runCheck(`agent:${agent.id}`, async () => {
           const hooks = relay.hooksFor(agent, relayIdFor(agent.id, "doctor"));
           const confinement = await (agent.sandbox === "isolated" ? isolate(agent) : onHost(agent));
-          const open = (): Promise<OpenThread> => server.threads.open({ agent, tools, hooks, ...confinement }, null);
-          thread = await open().catch((error) => {
-            if (!LOST_PLACEHOLDER.test(messageOf(error))) throw error;
-            return open();
-          });
+          thread = await server.threads.open({ agent, tools, hooks, ...confinement }, null);
           return `A thread opens on ${thread.model}, with trusted hooks and the sandbox ${agent.sandbox}.`;
         });
         if (!thread || !checkup.prompt || prompted.has(thread.model)) continue;

@@ -19,6 +19,7 @@ async function examine(site: Site, prompt = false) {
   return checks;
 }
 
+const PROTECTED = ["AGENTS.md", "AGENTS.override.md", "MEMORY.md", "memory/notes.md"];
 const failed = (detail: RegExp) => ({ status: "fail", detail: expect.stringMatching(detail) });
 const threadFiles = (site: Site) =>
   readdirSync(site.path(".turnkeeper/codex"), { recursive: true }).filter((name) => /rollout-/.test(String(name)));
@@ -40,14 +41,16 @@ test("it starts each agent's thread with what that agent's turn sends, and calls
   const plugin = `export default { name: "p", afterToolCall() {}, tools: [{ name: "look", description: "Looks.", execute() {} }] };`;
   const { site, proxy } = await proxiedSite([], {
     config: { agents, plugins: ["./plugin.mjs"] },
-    files: { "plugin.mjs": plugin },
+    files: { "plugin.mjs": plugin, ...Object.fromEntries(PROTECTED.map((name) => [`workspace/${name}`, "Text."])) },
   });
+  const workspace = () => readdirSync(site.path("workspace"), { recursive: true }).sort();
+  const before = workspace();
   const checks = await examine(site);
   for (const id of Object.keys(agents)) expect(checks[`agent:${id}`]).toMatchObject({ status: "pass" });
   expect(site.requests).toEqual([]);
   expect(threadFiles(site)).toEqual([]);
   expect(storedThreads(site)).toEqual([]);
-  expect(readdirSync(site.path("workspace"))).toEqual([]);
+  expect(workspace()).toEqual(before);
 
   const gateway = await site.serve();
   for (const agent of Object.keys(agents)) await gateway.turn(agent, "Hello", { agent });
@@ -59,6 +62,14 @@ test("it starts each agent's thread with what that agent's turn sends, and calls
     );
   expect(starts).toHaveLength(6);
   expect(starts.slice(0, 3)).toEqual(starts.slice(3));
+});
+
+test("it names no absent file to Codex, whose sandboxes would race to make and remove it", async () => {
+  const { site, proxy } = await proxiedSite([], { files: { "workspace/MEMORY.md": "Text." } });
+  expect(await examine(site)).toMatchObject({ "agent:main": { status: "pass" } });
+  const { params } = proxy.messages("gateway", "thread/start").at(-1);
+  expect(JSON.stringify(params).match(/(?<=\/workspace\/)[^"]+/g)).toEqual(["MEMORY.md"]);
+  expect(readdirSync(site.path("workspace"))).toEqual(["MEMORY.md"]);
 });
 
 test("an agent whose thread Codex refuses fails, and is sent no prompt", async () => {
@@ -76,8 +87,9 @@ test("an agent whose thread Codex refuses fails, and is sent no prompt", async (
 
 test("under a ChatGPT login, the default model answers", async () => {
   const { site } = await chatGptSite({ defaultModel: true });
-  const checks = Object.values(await examine(site, true)).slice(-2);
-  expect(checks).toMatchObject([
+  const checks = Object.values(await examine(site, true));
+  expect(checks.filter(({ status }) => status === "fail")).toEqual([]);
+  expect(checks.slice(-2)).toMatchObject([
     { name: "agent:main", status: "pass" },
     { name: `prompt:${site.lastRequest.body.model}`, status: "pass" },
   ]);
