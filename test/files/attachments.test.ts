@@ -30,7 +30,8 @@ describe.each(SANDBOXES)("under %s", (agent) => {
   test.skipIf(agent === "danger-full-access")("the shell cannot change it, or read another session's", async () => {
     const { site, gateway } = shared;
     const attachments = [attach("own.txt", "as sent")];
-    const own = await gateway.turn(`${agent}:a`, "run: echo x > {own.txt}; cat {own.txt}", { agent, attachments });
+    const prompt = "run: exec 2>&1; echo x > {own.txt}; cat {own.txt}";
+    const own = await gateway.turn(`${agent}:a`, prompt, { agent, attachments });
     expect(own.reply).toMatch(/Read-only file system.*as sent/s);
     const path = pathOf(site.lastRequest, "own.txt");
     const other = await gateway.turn(`${agent}:b`, `run: cat '${path}'`, { agent });
