@@ -3,11 +3,9 @@
 // have no default. Only a file in its home can say that and keep the host for the other agents and for MCP servers.
 import { existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { ignore } from "../base/async.ts";
 import { SetupError } from "../base/errors.ts";
-import { withoutOperatorTools } from "./operator-config.ts";
+import { probeThread } from "./probe-thread.ts";
 import type { RpcClient } from "./rpc.ts";
-import { projectTrust } from "./thread-config.ts";
 import type { ModelTransport } from "./transport.ts";
 
 const FILE = "environments.toml";
@@ -30,17 +28,9 @@ export function removeEnvironments(home: string): void {
   }
 }
 
-/** Only a thread can tell, so this starts one that leaves no trace. */
 export async function requireNoDefault(rpc: RpcClient, home: string, transport: ModelTransport): Promise<void> {
-  const config = {
-    ...(await withoutOperatorTools(rpc)),
-    projects: projectTrust(home, "untrusted"),
-    model_providers: transport.providers,
-  };
-  const { modelProvider } = transport;
-  const { thread } = await rpc.request("thread/start", { cwd: home, ephemeral: true, modelProvider, config });
-  rpc.request("thread/unsubscribe", { threadId: thread.id }).catch(ignore);
-  if (thread.environments?.length === 0) return;
+  const environments = await probeThread(rpc, { cwd: home, transport }, (thread) => thread.environments);
+  if (environments?.length === 0) return;
   throw new SetupError(
     "Codex has a default environment, so a resumed thread would be given the host and every session's sandbox. " +
       `Remove ${join(home, FILE)}, or put default = "none" in it.`,

@@ -1,10 +1,9 @@
 // Codex skips a hook that it does not trust, without a word, and the tool runs.
-import { ignore } from "../base/async.ts";
 import { SetupError } from "../base/errors.ts";
 import { RecentMap } from "../base/recent-map.ts";
-import { withoutOperatorTools } from "./operator-config.ts";
+import { probeThread } from "./probe-thread.ts";
 import type { RpcClient } from "./rpc.ts";
-import { controlHookConfig, type HookSpec, hookConfig, projectTrust } from "./thread-config.ts";
+import { controlHookConfig, type HookSpec, hookConfig } from "./thread-config.ts";
 import type { ModelTransport } from "./transport.ts";
 import type { CodexConfig, Wire } from "./wire.ts";
 
@@ -47,23 +46,11 @@ export class HookTrust {
     this.problem = undefined;
   }
 
-  /** How Codex reads these hooks. Only a thread can tell, so this starts one that leaves no trace. */
-  async #inspect(spec: HookSpec, { modelProvider, providers }: ModelTransport): Promise<Wire.HookMetadata[]> {
-    const config = {
-      ...hookConfig(spec),
-      ...controlHookConfig(spec),
-      ...(await withoutOperatorTools(this.rpc)),
-      "features.hooks": true,
-      projects: projectTrust(this.scratchFolder, "untrusted"),
-      model_providers: providers,
-    };
-    const params = { cwd: this.scratchFolder, ephemeral: true, modelProvider, config };
-    const { thread } = await this.rpc.request("thread/start", params);
-    try {
-      return withoutControl(await this.#list(thread.id));
-    } finally {
-      this.rpc.request("thread/unsubscribe", { threadId: thread.id }).catch(ignore);
-    }
+  /** How Codex reads these hooks. */
+  #inspect(spec: HookSpec, transport: ModelTransport): Promise<Wire.HookMetadata[]> {
+    const config = { ...hookConfig(spec), ...controlHookConfig(spec), "features.hooks": true };
+    const probe = { cwd: this.scratchFolder, transport, config };
+    return probeThread(this.rpc, probe, ({ id }) => this.#list(id)).then(withoutControl);
   }
 
   async #list(threadId: string): Promise<Wire.HookMetadata[]> {
