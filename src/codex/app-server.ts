@@ -127,6 +127,12 @@ export class AppServer extends TurnControl {
     }
   }
 
+  /** Has the model go on where the thread's last turn broke off. Codex counts that as a new turn, and gives its id. */
+  async carryOn(threadId: string, choices: TurnChoices, traceparent?: string): Promise<string> {
+    const params = { threadId, input: [], ...this.threads.turnParams(threadId, choices) };
+    return (await this.rpc.request("turn/start", params, traceparent)).turn.id;
+  }
+
   /** Adds to a running turn's input. The answer is no receipt: an interrupt can still lose it. */
   async steer(
     threadId: string,

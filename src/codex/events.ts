@@ -48,6 +48,8 @@ export interface Failure {
   advice: string;
   /** From the likeliest to be the thread's fault to `setup`, which any thread would meet. A `race` is chance. */
   kind: "refusal" | "unclear" | "outage" | "setup" | "race";
+  /** Codex itself dropped the model call, which can be made again on the same thread. */
+  wasDropped?: boolean;
 }
 
 /** Codex's own account of a turn. */

@@ -14,6 +14,17 @@ interface Cause {
 // Codex makes a stand-in for an absent `.git` or `.aws`, and one sandbox can remove it just as another is starting.
 export const SANDBOX_RACE = /bwrap: Can't .*: (No such file|Unable to find)/;
 
+// A sign-in ends each model call that is under way, and each request that is loading the configuration or a thread.
+export const SIGNED_IN_MEANWHILE = new RegExp(
+  [
+    "application network permission was revoked",
+    "application network policy is unavailable",
+    "account changed while preparing model request",
+    "Could not load Guardian policy",
+    "Guardian policy changed during startup",
+  ].join("|"),
+);
+
 /** The first that matches. */
 const CAUSES: Cause[] = [
   {
@@ -24,6 +35,11 @@ const CAUSES: Cause[] = [
   {
     sign: SANDBOX_RACE,
     advice: "A path went away just as Codex's sandbox was starting. Send the message again.",
+    kind: "race",
+  },
+  {
+    sign: SIGNED_IN_MEANWHILE,
+    advice: "Codex dropped the model call, as it does when its login changes. Send the message again.",
     kind: "race",
   },
   {
@@ -140,5 +156,5 @@ export function explainFailure(error: Wire.TurnError | null): Failure {
   const evidence = `${name}${status ? ` ${status}` : ""}: ${message}`;
   const { advice, kind = "refusal" } = CAUSES.find(({ sign }) => sign.test(evidence)) ?? REFUSED;
   const blames = EXTRAS.filter((extra) => EXTRA_SIGNS[extra].test(message));
-  return { advice: `${advice} Codex said: ${message}`, kind, blames };
+  return { advice: `${advice} Codex said: ${message}`, kind, blames, wasDropped: SIGNED_IN_MEANWHILE.test(message) };
 }

@@ -3,6 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import PQueue from "p-queue";
 import { type Deferred, deferred } from "../base/async.ts";
 import { messageOf } from "../base/errors.ts";
+import { SIGNED_IN_MEANWHILE } from "./failures.ts";
 import type { CodexRequest, Notification, Params, Results } from "./wire.ts";
 
 /** Codex answered with an error, so it did not act on the request. */
@@ -43,8 +44,6 @@ interface Message {
 // How many requests of each kind may be with Codex at once. Beyond 32 in all, it drops some without a word.
 export const CONCURRENCY = { load: 4, stop: 8, other: 20 } as const;
 const OVERLOADED = -32001;
-// A request that loads the configuration gets this if a sign-in overtakes it.
-const SIGNED_IN_MEANWHILE = "application network permission was revoked";
 const RETRIES = 6;
 
 export type Rpc = Pick<RpcClient, "request">;
@@ -160,7 +159,5 @@ function parseMessage(line: string): Message | undefined {
 }
 
 function isPassing(error: unknown): boolean {
-  return (
-    error instanceof CodexRefusedError && (error.code === OVERLOADED || error.message.endsWith(SIGNED_IN_MEANWHILE))
-  );
+  return error instanceof CodexRefusedError && (error.code === OVERLOADED || SIGNED_IN_MEANWHILE.test(error.message));
 }

@@ -11,6 +11,8 @@ export interface TurnControl {
   caughtUp(): Promise<void>;
   read(): Promise<TurnReport | undefined>;
   interrupt(): Promise<void>;
+  /** Has Codex call the model again, after it dropped a call and failed the turn. Gives whether it does. */
+  carryOn?(): Promise<boolean>;
 }
 
 export interface TurnListener extends Omit<TurnLogListener, "onSignal"> {
@@ -36,15 +38,17 @@ const ASK_MS = 5000;
 const START_WAIT_MS = 15_000;
 const RECEIPT_WAIT_MS = 2000;
 const INTERRUPT_WAIT_MS = 3000;
+const MAX_DROPPED_CALLS = 5;
 
 /** A turn that Codex has accepted: its log and its watchdog, given a timer. It reaches exactly one ending. */
 export class LiveTurn {
   readonly log: TurnLog;
   readonly #watchdog: Watchdog;
   readonly #ending = deferred<Ending>();
-  readonly #acceptedAt = performance.now();
-  readonly #started = deferred();
   readonly #received = deferred();
+  #acceptedAt = performance.now();
+  #started = deferred();
+  #dropsLeft = MAX_DROPPED_CALLS;
   #ended = false;
   #timer: NodeJS.Timeout | undefined;
   #timerAt = Number.POSITIVE_INFINITY;
@@ -72,6 +76,10 @@ export class LiveTurn {
   /** Events still count after the ending, until the turn is stored: an abort can race an answer or a receipt. */
   apply(event: CodexEvent): void {
     const { log } = this;
+    if (event.type === "turnEnded" && this.#mayCarryOn(event.report)) {
+      void this.#carryOn(event);
+      return;
+    }
     log.apply(event);
     if (event.type === "turnStarted") this.#started.resolve();
     if (!log.report) return;
@@ -127,6 +135,25 @@ export class LiveTurn {
     const report = await within(ASK_MS, this.options.codex.read());
     if (report) this.log.absorb(report);
     return report;
+  }
+
+  /** Without a receipt, the model might go on from a thread that lacks the input. */
+  #mayCarryOn({ failure }: TurnReport): boolean {
+    const isPossible = this.options.codex.carryOn !== undefined && this.#dropsLeft > 0 && !this.#ended;
+    return isPossible && failure?.wasDropped === true && this.log.received;
+  }
+
+  /** To the caller and the watchdog, this is one more of Codex's own retries. */
+  async #carryOn(failed: CodexEvent): Promise<void> {
+    const { threadId, turnId } = failed;
+    this.#dropsLeft--;
+    this.#acceptedAt = performance.now();
+    this.#started = deferred();
+    this.apply({ type: "retrying", threadId, turnId });
+    this.apply({ type: "threadActive", threadId, turnId });
+    if (await this.options.codex.carryOn?.()) return;
+    this.#dropsLeft = 0;
+    this.apply(failed);
   }
 
   #stopWaiting(): void {

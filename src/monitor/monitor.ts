@@ -45,7 +45,13 @@ export interface MonitorOptions {
 
 /** A turn whose input is on its way. Its thread's events are kept back until Codex has said which turn it is. */
 export interface ExpectedTurn {
-  accepted(codexTurnId: string, input: Input, listener: Omit<TurnListener, "onUpdate">): LiveTurn;
+  /** `carryOn` starts a Codex turn that goes on from a dropped model call, and gives its id. */
+  accepted(
+    codexTurnId: string,
+    input: Input,
+    listener: Omit<TurnListener, "onUpdate">,
+    carryOn?: () => Promise<string>,
+  ): LiveTurn;
   /** Called once there is no more to hear, or if Codex never took the input. Waits for whatever had to be stopped. */
   close(): Promise<void>;
 }
@@ -101,6 +107,7 @@ export class Monitor {
     });
 
     let stopped: Promise<void> | undefined;
+    let carryingOn: Promise<boolean> | undefined;
     const end = (successful: boolean, stop: boolean): void => {
       stopped ??= this.#apply(thread, { type: "ended", owner: relay, stop });
       relay.owner.onCallback = undefined;
@@ -111,13 +118,29 @@ export class Monitor {
       current.held = undefined;
       for (const event of held) this.onEvent(event);
     };
+    const follow = (codexTurnId: string, model: string | undefined): void => {
+      current.codexTurnId = relay.codexTurnId = codexTurnId;
+      relays.introduce(relay, codexTurnId);
+      this.#calls.begin(threadId, codexTurnId, turn, model, false);
+      void this.#apply(thread, { type: "accepted", owner: relay, turnId: codexTurnId });
+    };
+    const followNext = async (started: Promise<string>): Promise<boolean> => {
+      current.held = [];
+      const codexTurnId = await started.catch(ignore);
+      if (codexTurnId) follow(codexTurnId, this.#calls.modelOf(threadId));
+      replay();
+      // An ending that came meanwhile found nothing to interrupt.
+      if (codexTurnId && relay.ended) await this.#interrupt(thread, threadId, codexTurnId);
+      return codexTurnId !== undefined;
+    };
     return {
-      accepted: (codexTurnId, input, told) => {
+      accepted: (codexTurnId, input, told, carryOn) => {
         const listener: TurnListener = { ...told, onUpdate: (update) => recorder.tell(relay.owner, update) };
         const codex = {
           caughtUp: () => this.codex.caughtUp(),
-          read: () => this.codex.readTurn(threadId, codexTurnId),
-          interrupt: () => this.codex.interrupt(threadId, codexTurnId),
+          read: () => this.codex.readTurn(threadId, current.codexTurnId ?? codexTurnId),
+          interrupt: () => this.codex.interrupt(threadId, current.codexTurnId ?? codexTurnId),
+          carryOn: carryOn && (() => (carryingOn = followNext(carryOn()))),
         };
         // After the model's failure or a client's own interrupt the turn's commands go on, as they do after a success.
         const onEnding = ({ reason }: Ending): void => {
@@ -134,17 +157,16 @@ export class Monitor {
           onEnding,
           observes: wraps === "observe",
         });
-        Object.assign(current, { codexTurnId, live });
-        relay.owner.onCallback = (from, kind) => live.openRequest(kind, from !== codexTurnId);
-        relays.introduce(relay, codexTurnId);
+        current.live = live;
+        relay.owner.onCallback = (from, kind) => live.openRequest(kind, from !== current.codexTurnId);
         this.options.spend.open(turn, input.model);
-        this.#calls.begin(threadId, codexTurnId, turn, input.model, false);
-        void this.#apply(thread, { type: "accepted", owner: relay, turnId: codexTurnId });
+        follow(codexTurnId, input.model);
         replay();
         return live;
       },
       close: async () => {
         end(false, false);
+        await carryingOn;
         await stopped;
         if (current.live && !current.live.log.received) await current.live.consult();
         await this.#calls.settled();
@@ -223,7 +245,7 @@ export class Monitor {
     const thread = owner ? this.#turns.get(owner)?.thread : this.#threads.get(threadId);
     const turn = owner?.owner.turn;
     const tell = (work: WorkEvent<Relay>): void => void (thread && this.#apply(thread, work));
-    if (owner) recorder.observe(owner.owner, event, turnId !== owner.codexTurnId);
+    if (owner) recorder.observe(owner.owner, event, threadId !== thread?.work.id);
     if (type === "turnEnded") tell({ type: "codexTurnEnded", threadId, turnId, status: event.report.status });
     if (type === "hookCompleted" && event.failed && event.hook) emit({ type: "hook.failed", turn, hook: event.hook });
     if (type === "itemStarted" && event.item.kind === "tool") this.#enforce(threadId, turnId, event.item);

@@ -16,7 +16,7 @@ export interface Registration<Owner> {
   readonly relayId: string;
   readonly generation: number;
   readonly owner: Owner;
-  /** Codex's id for the turn itself, once it is known. */
+  /** Codex's id for the turn itself, once it is known. It gets another if Codex drops one of its model calls. */
   codexTurnId?: string;
   phase: Phase;
   /** When it goes, unless it is renewed first. */

@@ -323,12 +323,13 @@ export class TurnRun {
               (error) => over.signal.aborted || reportFault(emit, "looking for the next turn", turn)(error),
             ),
       },
+      () => server.carryOn(thread.id, { ...claim.choices, ...extras }, traceparent),
     );
     const send: SteeringOptions["send"] = async ({ steer, input: text, quotedFiles }, clientId) => {
       await this.#attachments.add([...steer.attachments, ...quotedFiles]);
       await server.steer(
         thread.id,
-        codexTurnId,
+        relay.codexTurnId ?? codexTurnId,
         text,
         clientId,
         this.#attachments.images(quotedFiles, steer.attachments),

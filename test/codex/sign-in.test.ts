@@ -1,8 +1,10 @@
 import { readdirSync, readFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, test } from "vitest";
-import { say, shell } from "../../src/scripted-model/steps.ts";
+import { deferred } from "../../src/base/async.ts";
+import { codeMode, hang, type Step, say, shell } from "../../src/scripted-model/steps.ts";
 import { eventually } from "../support/gateway.ts";
-import { Site, serveSite, toolsThenAnswer } from "../support/site.ts";
+import { conversationOf, Site, serveSite, toolsThenAnswer } from "../support/site.ts";
 import { bareCodex } from "../watchdog/bare-codex.ts";
 
 const NEEDS_OPENAI = "requires_openai_auth = true";
@@ -76,6 +78,48 @@ test("a key that replaces the stored one is used, even by a turn that is running
   expect(site.requests[0]?.headers.authorization).toBe("Bearer sk-stored");
 });
 
+/** A turn that runs a tool, and whose second model call is under way when the key is replaced. */
+async function replaceKeyDuringACall(later: Step[][], extra: object = {}) {
+  const files = { ".turnkeeper/codex/auth.json": LOGIN };
+  const { site, gateway } = await serveSite({ provider: NEEDS_OPENAI, files, defaultModel: true });
+  const replaceKey = () => void site.write(".turnkeeper/codex/auth.json", LOGIN.replace("sk-stored", "sk-new"));
+  const rounds = [[appends("before")], [say("Halfway.", "commentary"), replaceKey, hang()], ...later];
+  site.script = () => rounds[site.requests.length - 1] ?? [say("Done.")];
+  const turn = await gateway.submit("s", "Go", extra);
+  await eventually(() => site.requests.length > 2);
+  return { site, gateway, turn };
+}
+
+const appends = (word: string) => codeMode(`await tools.exec_command({ cmd: "echo ${word} >> log.txt" })`);
+
+test("a turn whose model call Codex drops for a new key goes on from there, with its choices", async () => {
+  const outputSchema = { type: "object", properties: {}, additionalProperties: false };
+  const { site, gateway, turn } = await replaceKeyDuringACall([[appends("after")], [say("{}")]], { outputSchema });
+  expect(await gateway.ended(turn)).toMatchObject({ terminalReason: "completed", reply: "{}" });
+  expect(site.read("workspace/log.txt")).toBe("before\nafter\n");
+  expect(site.lastRequest.headers.authorization).toBe("Bearer sk-new");
+  expect(site.lastRequest.body).toMatchObject({ text: { format: { schema: outputSchema } } });
+  expect(conversationOf(site.lastRequest)).toEqual(["Go", "Halfway."]);
+
+  const commands = (await gateway.list(`/v1/turns/${turn.id}/items`)).filter(({ type }) => type === "command");
+  expect(commands).toMatchObject(Array(2).fill({ status: "completed", subagent: null, late: false }));
+  expect(await gateway.turn("s", "Again")).toMatchObject({ binding: { decision: "resume" } });
+});
+
+test("after a dropped model call, a turn can still be steered", async () => {
+  const { site, gateway, turn } = await replaceKeyDuringACall([[say("Still here.", "commentary"), hang()]]);
+  await gateway.submit("s", "Be brief", { ifBusy: "steer" });
+  expect(await gateway.ended(turn)).toMatchObject({ terminalReason: "completed", reply: "Done." });
+  expect(site.lastRequest.prompt).toContain("Be brief");
+});
+
+test("after a dropped model call, an abort stops the one that took its place", async () => {
+  const hungUp = deferred();
+  const { gateway, turn } = await replaceKeyDuringACall([[({ closed }) => closed.then(hungUp.resolve)]]);
+  expect(await gateway.abort(turn)).toMatchObject({ terminalReason: "aborted" });
+  await hungUp.promise;
+});
+
 test("a request that a sign-in overtakes is asked again, so that a start never runs without Codex's configuration", async () => {
   const codex = await bareCodex(await Site.create({ provider: NEEDS_OPENAI }));
   onTestFinished(() => codex.stop());
@@ -83,5 +127,14 @@ test("a request that a sign-in overtakes is asked again, so that a start never r
     const login = codex.request("account/login/start", { type: "apiKey", apiKey: `sk-${round}` });
     const [{ config }] = await Promise.all([codex.request("config/read", {}), login]);
     expect(config.model_provider).toBe("scripted");
+  }
+});
+
+test("a thread starts, at whatever moment a sign-in overtakes it", async () => {
+  const codex = await bareCodex(await Site.create({ provider: NEEDS_OPENAI }));
+  onTestFinished(() => codex.stop());
+  for (let ms = 0; ms < 40; ms++) {
+    const login = sleep(ms).then(() => codex.request("account/login/start", { type: "apiKey", apiKey: `sk-${ms}` }));
+    await expect(Promise.all([codex.thread(), login])).resolves.toBeDefined();
   }
 });
