@@ -5,6 +5,7 @@ import { buffer } from "node:stream/consumers";
 import { crc32 } from "node:zlib";
 import { decodeUtf8 } from "../base/utf8.ts";
 import type { FileMark } from "../model/thread.ts";
+import { SIGNED_IN_MEANWHILE } from "./failures.ts";
 
 /** A turn, or a message steered into one, that the file must hold. */
 export interface KnownTurn {
@@ -16,7 +17,13 @@ export interface KnownTurn {
 interface Line {
   ordinal?: number;
   type?: string;
-  payload?: { type?: string; role?: string; client_id?: string; item?: { client_id?: string } };
+  payload?: {
+    type?: string;
+    role?: string;
+    client_id?: string;
+    item?: { client_id?: string };
+    error?: { message?: string };
+  };
 }
 
 export const START_OF_FILE: FileMark = { bytes: 0, crc: 0, tailCrc: 0, ordinal: -1 };
@@ -64,14 +71,19 @@ export async function advanceMark(
     const hasWords =
       !clientId &&
       bytes.includes(JSON.stringify(current.lastWords?.slice(-WORDS_CHARS).toWellFormed() ?? "").slice(1, -1));
-    const hasEnded = payload?.type === "task_complete" || payload?.type === "turn_aborted";
     const isReply = payload?.role === "assistant" || payload?.type?.endsWith("_output");
     const isWritten = type === "response_item" && (hasWords || (wordsAnnounced && isReply));
-    if (hasEnded || !current.lastWords || isWritten) missing.delete(current.clientId);
+    if (endsTurn(line) || !current.lastWords || isWritten) missing.delete(current.clientId);
     wordsAnnounced ||= hasWords;
   }
   if (missing.size > 0) return undefined;
   return { ...mark, tailCrc: mark.bytes > WHOLE_BYTES ? await crcOf(path, mark.bytes - TAIL_BYTES, mark.bytes) : 0 };
+}
+
+/** After a dropped model call, the turn goes on as a new turn of Codex's. */
+function endsTurn({ payload }: Line): boolean {
+  if (SIGNED_IN_MEANWHILE.test(payload?.error?.message ?? "")) return false;
+  return payload?.type === "task_complete" || payload?.type === "turn_aborted";
 }
 
 async function crcOf(path: string, start: number, end: number): Promise<number> {

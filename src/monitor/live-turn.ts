@@ -49,6 +49,7 @@ export class LiveTurn {
   #acceptedAt = performance.now();
   #started = deferred();
   #dropsLeft = MAX_DROPPED_CALLS;
+  #goesOn = deferred<boolean>();
   #ended = false;
   #timer: NodeJS.Timeout | undefined;
   #timerAt = Number.POSITIVE_INFINITY;
@@ -71,6 +72,11 @@ export class LiveTurn {
 
   get ending(): Promise<Ending> {
     return this.#ending.promise;
+  }
+
+  /** Settles once Codex's present turn is over, and says whether another has taken its place. */
+  get goesOn(): Promise<boolean> {
+    return this.#goesOn.promise;
   }
 
   /** Events still count after the ending, until the turn is stored: an abort can race an answer or a receipt. */
@@ -115,6 +121,7 @@ export class LiveTurn {
     clearTimeout(this.#timer);
     this.options.onEnding(ending);
     this.#ending.resolve(ending);
+    this.#goesOn.resolve(false);
   }
 
   codexExited(how: string): void {
@@ -144,16 +151,21 @@ export class LiveTurn {
   }
 
   /** To the caller and the watchdog, this is one more of Codex's own retries. */
-  async #carryOn(failed: CodexEvent): Promise<void> {
+  async #carryOn(failed: Extract<CodexEvent, { type: "turnEnded" }>): Promise<void> {
     const { threadId, turnId } = failed;
     this.#dropsLeft--;
     this.#acceptedAt = performance.now();
     this.#started = deferred();
+    this.log.absorb(failed.report);
     this.apply({ type: "retrying", threadId, turnId });
     this.apply({ type: "threadActive", threadId, turnId });
-    if (await this.options.codex.carryOn?.()) return;
-    this.#dropsLeft = 0;
-    this.apply(failed);
+    if (!(await this.options.codex.carryOn?.())) {
+      this.#dropsLeft = 0;
+      this.apply(failed);
+    } else if (!this.#ended) {
+      this.#goesOn.resolve(true);
+      this.#goesOn = deferred();
+    }
   }
 
   #stopWaiting(): void {

@@ -59,7 +59,8 @@ export interface ExpectedTurn {
 interface Thread {
   work: ThreadWork<Relay>;
   session: string;
-  current?: { relay: Relay; held?: CodexEvent[]; codexTurnId?: string; live?: LiveTurn };
+  /** Codex counts a new turn after each dropped model call. `codexTurnIds` has them all, and the running one last. */
+  current?: { relay: Relay; held?: CodexEvent[]; codexTurnIds: string[]; live?: LiveTurn };
   releaseWorkspace?: () => void;
   /** An interrupt waits until then, since a sandbox that is interrupted as it starts can outlive Codex itself. */
   toolStartsBy?: number;
@@ -97,7 +98,7 @@ export class Monitor {
     const { relays, recorder, timing, wraps, emit } = this.options;
     const { turn } = relay.owner;
     const thread = this.#threads.get(threadId) ?? { work: new ThreadWork<Relay>(threadId), session: turn.session };
-    const current: Thread["current"] = { relay, held: [] };
+    const current: Thread["current"] = { relay, held: [], codexTurnIds: [] };
     thread.current = current;
     this.#threads.set(threadId, thread);
     this.#turns.set(relay, { thread, releaseThread });
@@ -119,7 +120,8 @@ export class Monitor {
       for (const event of held) this.onEvent(event);
     };
     const follow = (codexTurnId: string, model: string | undefined): void => {
-      current.codexTurnId = relay.codexTurnId = codexTurnId;
+      current.codexTurnIds.push(codexTurnId);
+      relay.codexTurnId = codexTurnId;
       relays.introduce(relay, codexTurnId);
       this.#calls.begin(threadId, codexTurnId, turn, model, false);
       void this.#apply(thread, { type: "accepted", owner: relay, turnId: codexTurnId });
@@ -136,10 +138,17 @@ export class Monitor {
     return {
       accepted: (codexTurnId, input, told, carryOn) => {
         const listener: TurnListener = { ...told, onUpdate: (update) => recorder.tell(relay.owner, update) };
+        const runningId = (): string => relay.codexTurnId ?? codexTurnId;
+        const read = async (): Promise<TurnReport | undefined> => {
+          const id = runningId();
+          const report = await this.codex.readTurn(threadId, id);
+          await carryingOn;
+          return id === runningId() ? report : read();
+        };
         const codex = {
           caughtUp: () => this.codex.caughtUp(),
-          read: () => this.codex.readTurn(threadId, current.codexTurnId ?? codexTurnId),
-          interrupt: () => this.codex.interrupt(threadId, current.codexTurnId ?? codexTurnId),
+          read,
+          interrupt: () => this.codex.interrupt(threadId, runningId()),
           carryOn: carryOn && (() => (carryingOn = followNext(carryOn()))),
         };
         // After the model's failure or a client's own interrupt the turn's commands go on, as they do after a success.
@@ -158,7 +167,7 @@ export class Monitor {
           observes: wraps === "observe",
         });
         current.live = live;
-        relay.owner.onCallback = (from, kind) => live.openRequest(kind, from !== current.codexTurnId);
+        relay.owner.onCallback = (from, kind) => live.openRequest(kind, !current.codexTurnIds.includes(from));
         this.options.spend.open(turn, input.model);
         follow(codexTurnId, input.model);
         replay();
@@ -224,7 +233,7 @@ export class Monitor {
         this.#forget(isOwn ? thread : undefined);
       } else if (isOwn && current?.held) current.held.push(event);
       else {
-        if (isOwn && (event.turnId ?? current?.codexTurnId) === current?.codexTurnId) current?.live?.apply(event);
+        if (isOwn && (!event.turnId || current?.codexTurnIds.includes(event.turnId))) current?.live?.apply(event);
         if (!isOwn && isProgress(event)) current?.live?.subagentWorked();
         if (event.turnId !== undefined) this.#follow(event, event.turnId);
         this.#calls.apply(event);
@@ -252,7 +261,7 @@ export class Monitor {
     if (!owner || !thread || !turn) return;
 
     // Under the id of a turn that has ended, only a script calls a tool.
-    const hasEnded = thread.work.id === threadId && thread.current?.codexTurnId !== turnId;
+    const hasEnded = thread.work.id === threadId && !thread.current?.codexTurnIds.includes(turnId);
     if (type === "callIssued" && event.scriptId) tell({ type: "scriptAwaited", id: event.scriptId });
     if (type === "callReturned" && event.scriptId) tell({ type: "scriptRunning", owner, id: event.scriptId });
     if ("hook" in event && event.hook === "PreToolUse") {
@@ -349,7 +358,7 @@ export class Monitor {
 
   async #interrupt({ current, toolStartsBy = 0 }: Thread, threadId: string, turnId: string): Promise<void> {
     if (toolStartsBy > performance.now()) await sleep(toolStartsBy - performance.now());
-    await ((current?.codexTurnId === turnId && current.live?.interrupt()) ||
+    await ((current?.codexTurnIds.at(-1) === turnId && current.live?.interrupt()) ||
       within(STOP_MS, this.codex.interrupt(threadId, turnId)));
   }
 

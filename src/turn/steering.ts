@@ -112,8 +112,19 @@ export class Steering {
       state.receipt = over.aborted ? "after_the_ending" : "in_time";
       this.#confirm(admitted);
     });
-    await this.options.send(admitted, state.clientId);
+    await this.#deliver(admitted, state.clientId);
     this.options.bus.publish(`steered:${steer.turn.id}`, null);
+  }
+
+  /** Codex refuses a message between a dropped model call and the call that takes its place. */
+  async #deliver(admitted: AdmittedSteer, clientId: string): Promise<void> {
+    const { goesOn } = this.live;
+    try {
+      await this.options.send(admitted, clientId);
+    } catch (error) {
+      if (!(error instanceof CodexRefusedError && (await goesOn))) throw error;
+      await this.#deliver(admitted, clientId);
+    }
   }
 
   #confirm(admitted: AdmittedSteer): void {

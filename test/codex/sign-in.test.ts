@@ -120,6 +120,17 @@ test("after a dropped model call, an abort stops the one that took its place", a
   await hungUp.promise;
 });
 
+test("a thread whose file ends at a dropped model call has missed the answer, and is replaced", async () => {
+  const { site, gateway, turn } = await replaceKeyDuringACall([]);
+  await gateway.ended(turn);
+  await gateway.stop();
+  const folder = ".turnkeeper/codex/sessions";
+  const name = readdirSync(site.path(folder), { recursive: true, encoding: "utf8" }).find((n) => n.endsWith(".jsonl"));
+  const text = site.read(`${folder}/${name}`);
+  site.write(`${folder}/${name}`, text.slice(0, text.indexOf("\n", text.indexOf('"task_complete"')) + 1));
+  expect(await (await site.serve()).turn("s", "Again")).toMatchObject({ binding: { decision: "rotate" } });
+});
+
 test("a request that a sign-in overtakes is asked again, so that a start never runs without Codex's configuration", async () => {
   const codex = await bareCodex(await Site.create({ provider: NEEDS_OPENAI }));
   onTestFinished(() => codex.stop());

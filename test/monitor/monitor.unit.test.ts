@@ -20,7 +20,8 @@ function monitored() {
   const relays = new Relays({ graceMs: LONG_MS, ttlMs: LONG_MS, subagentMaxMs: LONG_MS }, emit);
   const unload = vi.fn(nothing);
   const interrupt = vi.fn(nothing);
-  const codex = { caughtUp: nothing, readTurn: nothing, interrupt, stopCommands: nothing, unload };
+  const readTurn = vi.fn();
+  const codex = { caughtUp: nothing, readTurn, interrupt, stopCommands: nothing, unload };
   const timing = {
     settleMs: LONG_MS,
     assistantIdleMs: LONG_MS,
@@ -39,31 +40,31 @@ function monitored() {
     emit,
   });
 
-  /** Gives the function that ends the turn. */
   function start(id: string, carryOn?: () => Promise<string>) {
     const relay = relays.register({ turn: { id, session: "s", agent: "main" } } as never);
     const expected = monitor.expect("thread", relay, () => {});
     const live = expected.accepted(`codex-${id}`, { clientId: id, text: "Go" } as never, listener as never, carryOn);
-    return async (reason: "completed" | "prompt_error" | "aborted") => {
+    const end = async (reason: "completed" | "prompt_error" | "aborted") => {
       live.end({ reason, promptError: null });
       await expected.close();
       return (await live.ending).reason;
     };
+    return { live, end };
   }
   const tell = (id: string, event: object) =>
     monitor.onEvent({ threadId: "thread", turnId: `codex-${id}`, ...event } as never);
-  return { monitor, unload, interrupt, start, tell };
+  return { monitor, unload, interrupt, readTurn, start, tell };
 }
 
 test.for(["completed", "prompt_error"] as const)(
   "when an ended turn is aborted during the next, the thread is unloaded once that one has ended as %s",
   async (reason) => {
     const { monitor, unload, start } = monitored();
-    await start("first")("completed");
-    const endSecond = start("second");
+    await start("first").end("completed");
+    const second = start("second");
     await monitor.stopWork("s", "first");
     expect(unload).not.toHaveBeenCalled();
-    await endSecond(reason);
+    await second.end(reason);
     expect(unload.mock.calls).toEqual([["thread"]]);
   },
 );
@@ -71,7 +72,7 @@ test.for(["completed", "prompt_error"] as const)(
 test("a turn that is aborted just as it goes on from a dropped model call is interrupted once it has", async () => {
   const { interrupt, start, tell } = monitored();
   const next = deferred<string>();
-  const end = start("first", () => next.promise);
+  const { end } = start("first", () => next.promise);
   tell("first", RECEIPT);
   tell("first", DROPPED);
   const ended = end("aborted");
@@ -90,7 +91,7 @@ test.for([
 ])("a dropped model call fails the turn if $when", async ({ received, refuses, tries }) => {
   const { start, tell } = monitored();
   let tried = 0;
-  const end = start("first", async () => {
+  const { end } = start("first", async () => {
     tried++;
     if (refuses) throw new Error("Refused.");
     return `codex-${tried}`;
@@ -101,4 +102,36 @@ test.for([
     await settled();
   }
   expect([await end("completed"), tried]).toEqual(["prompt_error", tries]);
+});
+
+test("what a script began before a dropped model call is still the turn's own work", async () => {
+  const { monitor, start, tell } = monitored();
+  const { live } = start("first", async () => "codex-next");
+  tell("first", RECEIPT);
+  tell("first", DROPPED);
+  await settled();
+  tell("first", { type: "hookStarted", hook: "PreToolUse", runId: "run" });
+  expect(live.log.hadEffect).toBe(true);
+  expect(monitor.work("s")).toEqual([]);
+});
+
+test("a question to Codex that a dropped model call overtakes is asked again, about the call that follows", async () => {
+  const { readTurn, start, tell } = monitored();
+  const { live } = start("first", async () => "codex-next");
+  readTurn.mockResolvedValueOnce(DROPPED.report).mockResolvedValueOnce({ ...DROPPED.report, status: "running" });
+  tell("first", RECEIPT);
+  const report = live.consult();
+  tell("first", DROPPED);
+  expect(await report).toMatchObject({ status: "running" });
+  expect(readTurn).toHaveBeenLastCalledWith("thread", "codex-next");
+});
+
+test("a receipt counts that only the report of a dropped model call brings", () => {
+  const { start, tell } = monitored();
+  const { live } = start("first", async () => "codex-next");
+  const onReceipt = vi.fn();
+  tell("first", RECEIPT);
+  live.log.expectSteer({ clientId: "first/2", text: "More" }, onReceipt);
+  tell("first", { ...DROPPED, report: { ...DROPPED.report, receipts: ["first/2"] } });
+  expect(onReceipt).toHaveBeenCalledOnce();
 });

@@ -2,6 +2,7 @@
 import { afterEach, expect, test, vi } from "vitest";
 import { deferred, ignore } from "../../src/base/async.ts";
 import { Bus } from "../../src/base/bus.ts";
+import { CodexRefusedError } from "../../src/codex/rpc.ts";
 import { toReport } from "../../src/codex/translate.ts";
 import { Steering } from "../../src/turn/steering.ts";
 import { Simulation } from "../watchdog/simulation.ts";
@@ -18,6 +19,22 @@ const EVENTS = {
   stopped: (sim: Simulation) => Object.assign(sim, { account: () => toReport(turn("interrupted")) }),
 };
 
+/** A running turn, for which one steered message waits. */
+function steered(send: () => unknown) {
+  const sim = new Simulation({ clientId: "t", text: "Go" });
+  sim.notify("item/completed", { item: { type: "userMessage", clientId: "t" } });
+  const store = {
+    steers: { unconfirmed: async () => ["s"] },
+    sessions: { lock: async () => ({ steer, seq: 2, input: "More" }) },
+  };
+  const options = { store, bus: new Bus(), recorder: { steered: ignore }, emit: ignore, send };
+  const binding = { thread: { id: 1, sentSeq: 1 } };
+  const steering = new Steering(options as never, { turn: { id: "t" } } as never, binding as never, sim.live);
+  const over = new AbortController();
+  steering.start(over.signal);
+  return { sim, steering, over };
+}
+
 afterEach(() => void vi.useRealTimers());
 
 test.for([
@@ -28,22 +45,27 @@ test.for([
   ["abort stopped", { steersTaken: [], thread: { reach: 1 } }],
   ["abort", { steersTaken: [], thread: { input: "unknown" } }],
 ] as const)("a steered message, and then: %s", async ([events, expected]) => {
-  const sim = new Simulation({ clientId: "t", text: "Go" });
-  sim.notify("item/completed", { item: { type: "userMessage", clientId: "t" } });
   const sent = deferred();
-  const store = {
-    steers: { unconfirmed: async () => ["s"] },
-    sessions: { lock: async () => ({ steer, seq: 2, input: "More" }) },
-  };
-  const options = { store, bus: new Bus(), recorder: { steered: ignore }, emit: ignore, send: sent.resolve };
-  const binding = { thread: { id: 1, sentSeq: 1 } };
-  const steering = new Steering(options as never, { turn: { id: "t" } } as never, binding as never, sim.live);
-  const over = new AbortController();
-  steering.start(over.signal);
+  const { sim, steering, over } = steered(sent.resolve);
   await sent.promise;
   for (const event of events.split(" ")) {
     EVENTS[event as keyof typeof EVENTS](sim);
     if (sim.endings.length > 0) over.abort();
   }
   expect(await steering.finish(await sim.live.ending)).toEqual(expected);
+});
+
+test.for([
+  { because: "it dropped a model call", message: "application network permission was revoked", sends: 2 },
+  { because: "the model failed", message: "Overloaded.", sends: 1 },
+])("a message that Codex refuses because $because is sent $sends time(s)", async ({ message, sends }) => {
+  const send = vi.fn().mockRejectedValueOnce(new CodexRefusedError("no active turn to steer", -32600));
+  const { sim, steering, over } = steered(send);
+  await sim.until(1);
+  sim.notify("turn/completed", { turn: { id: "t", status: "failed", items: [], error: { message } } });
+  await sim.until(2);
+  EVENTS.completion(sim);
+  over.abort();
+  await steering.finish(await sim.live.ending);
+  expect(send).toHaveBeenCalledTimes(sends);
 });

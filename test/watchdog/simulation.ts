@@ -35,6 +35,7 @@ export class Simulation {
         caughtUp: async () => {},
         read: async () => this.account(),
         interrupt: async () => void this.interrupts++,
+        carryOn: async () => true,
       },
       emit: (event) => "trigger" in event && this.findings.push(event),
       listener: {
