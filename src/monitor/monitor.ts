@@ -59,7 +59,7 @@ export interface ExpectedTurn {
 interface Thread {
   work: ThreadWork<Relay>;
   session: string;
-  /** Codex counts a new turn after each dropped model call. `codexTurnIds` has them all, and the running one last. */
+  /** Codex counts a new turn after each dropped model call. `codexTurnIds` has them all, and the relay the latest. */
   current?: { relay: Relay; held?: CodexEvent[]; codexTurnIds: string[]; live?: LiveTurn };
   releaseWorkspace?: () => void;
   /** An interrupt waits until then, since a sandbox that is interrupted as it starts can outlive Codex itself. */
@@ -358,7 +358,7 @@ export class Monitor {
 
   async #interrupt({ current, toolStartsBy = 0 }: Thread, threadId: string, turnId: string): Promise<void> {
     if (toolStartsBy > performance.now()) await sleep(toolStartsBy - performance.now());
-    await ((current?.codexTurnIds.at(-1) === turnId && current.live?.interrupt()) ||
+    await ((current?.relay.codexTurnId === turnId && current.live?.interrupt()) ||
       within(STOP_MS, this.codex.interrupt(threadId, turnId)));
   }
 

@@ -69,7 +69,6 @@ export class RelayRegistry<Owner> {
   /** From now on, callbacks that carry this Codex turn id are booked to the registration. */
   introduce(registration: Registration<Owner>, codexTurnId: string): void {
     if (this.find(codexTurnId)) return;
-    registration.codexTurnId ??= codexTurnId;
     const ids = this.#present.get(registration);
     ids?.push(codexTurnId);
     (ids ? this.#byCodexTurn : this.#gone).set(codexTurnId, registration);

@@ -282,9 +282,10 @@ export class TurnRun {
       images: images.length > 0 ? this.#unlessDropped("images", images) : undefined,
     };
     const input = withNotes(binding.input, [this.#notice, extras.outputSchema ? undefined : claim.choices?.formatNote]);
+    const choices = { ...claim.choices, ...extras };
     let codexTurnId: string;
     try {
-      codexTurnId = await server.startTurn(thread.id, input, turn.id, { ...claim.choices, ...extras, traceparent });
+      codexTurnId = await server.startTurn(thread.id, input, turn.id, { ...choices, traceparent });
     } catch (error) {
       await expected.close();
       return { ...startFailure(error), binding };
@@ -323,7 +324,7 @@ export class TurnRun {
               (error) => over.signal.aborted || reportFault(emit, "looking for the next turn", turn)(error),
             ),
       },
-      () => server.carryOn(thread.id, { ...claim.choices, ...extras }, traceparent),
+      () => server.carryOn(thread.id, choices, traceparent),
     );
     const send: SteeringOptions["send"] = async ({ steer, input: text, quotedFiles }, clientId) => {
       await this.#attachments.add([...steer.attachments, ...quotedFiles]);

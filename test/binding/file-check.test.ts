@@ -1,6 +1,5 @@
 // The thread's own file is checked before a turn runs on it. Real Codex resumes from each of these without a word.
-import { readdirSync, readFileSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { readFileSync, writeFileSync } from "node:fs";
 import Sqlite from "better-sqlite3";
 import { beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { callTool, hang, say } from "../../src/scripted-model/steps.ts";
@@ -12,11 +11,7 @@ import { seenBy } from "./context.ts";
 
 async function fileOf(site: Site, gateway: RunningGateway, session: string) {
   const { id } = (await gateway.get(sessionPath(session))).body.thread;
-  const folder = site.path(".turnkeeper/codex/sessions");
-  return join(
-    folder,
-    readdirSync(folder, { recursive: true, encoding: "utf8" }).find((name) => name.includes(id)) ?? "",
-  );
+  return site.path(site.threadFiles(id)[0]);
 }
 
 const lineOf = (text: string, words: string) =>

@@ -6,6 +6,7 @@ import { codeMode, hang, type Step, say, shell } from "../../src/scripted-model/
 import { eventually } from "../support/gateway.ts";
 import { conversationOf, Site, serveSite, toolsThenAnswer } from "../support/site.ts";
 import { bareCodex } from "../watchdog/bare-codex.ts";
+import { rounds } from "../watchdog/support.ts";
 
 const NEEDS_OPENAI = "requires_openai_auth = true";
 const LOGIN = JSON.stringify({ auth_mode: "apikey", OPENAI_API_KEY: "sk-stored" });
@@ -83,8 +84,7 @@ async function replaceKeyDuringACall(later: Step[][], extra: object = {}) {
   const files = { ".turnkeeper/codex/auth.json": LOGIN };
   const { site, gateway } = await serveSite({ provider: NEEDS_OPENAI, files, defaultModel: true });
   const replaceKey = () => void site.write(".turnkeeper/codex/auth.json", LOGIN.replace("sk-stored", "sk-new"));
-  const rounds = [[appends("before")], [say("Halfway.", "commentary"), replaceKey, hang()], ...later];
-  site.script = () => rounds[site.requests.length - 1] ?? [say("Done.")];
+  site.script = rounds([appends("before")], [say("Halfway.", "commentary"), replaceKey, hang()], ...later);
   const turn = await gateway.submit("s", "Go", extra);
   await eventually(() => site.requests.length > 2);
   return { site, gateway, turn };
@@ -124,10 +124,9 @@ test("a thread whose file ends at a dropped model call has missed the answer, an
   const { site, gateway, turn } = await replaceKeyDuringACall([]);
   await gateway.ended(turn);
   await gateway.stop();
-  const folder = ".turnkeeper/codex/sessions";
-  const name = readdirSync(site.path(folder), { recursive: true, encoding: "utf8" }).find((n) => n.endsWith(".jsonl"));
-  const text = site.read(`${folder}/${name}`);
-  site.write(`${folder}/${name}`, text.slice(0, text.indexOf("\n", text.indexOf('"task_complete"')) + 1));
+  const [file] = site.threadFiles();
+  const text = site.read(file);
+  site.write(file, text.slice(0, text.indexOf("\n", text.indexOf('"task_complete"')) + 1));
   expect(await (await site.serve()).turn("s", "Again")).toMatchObject({ binding: { decision: "rotate" } });
 });
 

@@ -1,4 +1,3 @@
-import { readdirSync } from "node:fs";
 import Sqlite from "better-sqlite3";
 import { expect, test } from "vitest";
 import { hang, shell } from "../../src/scripted-model/steps.ts";
@@ -91,23 +90,19 @@ test("a thread that Codex will not delete does not keep the others on disk", asy
 
 test("deleting a session deletes its rows and every Codex thread that it had, and no other's", async () => {
   const { site, gateway } = await serveSite({ script: toolsThenAnswer(shell("true")) });
-  const rollouts = () =>
-    readdirSync(site.path(".turnkeeper/codex/sessions"), { recursive: true }).filter((name) =>
-      String(name).endsWith(".jsonl"),
-    );
   await gateway.turn("kept", "Go");
-  const kept = rollouts();
+  const kept = site.threadFiles();
   await gateway.turn("doomed", "Go");
   await gateway.post(sessionPath("doomed", "/rebind"));
   site.script = () => [hang()];
   const running = await gateway.submit("doomed", "Again");
   await eventually(() => site.lastRequest.prompt.endsWith("Again"));
-  expect(rollouts()).toHaveLength(3);
+  expect(site.threadFiles()).toHaveLength(3);
   expect((await gateway.request("DELETE", sessionPath("doomed"))).status).toBe(409);
 
   await gateway.abort(running);
   expect((await gateway.request("DELETE", sessionPath("doomed"))).status).toBe(204);
-  await expect.poll(rollouts).toEqual(kept);
+  await expect.poll(() => site.threadFiles()).toEqual(kept);
   expect((await gateway.get(sessionPath("doomed"))).status).toBe(404);
   await gateway.stop();
   for (const table of ["entries", "turns", "audit", "threads", "events"]) {

@@ -1,7 +1,7 @@
 // A site is one installation in a scratch folder: a config, a workspace, a scripted model, and the real CLI on them.
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, mkdtempSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { text } from "node:stream/consumers";
 import { fileURLToPath } from "node:url";
@@ -114,6 +114,13 @@ export class Site {
 
   has(name: string) {
     return existsSync(this.path(name));
+  }
+
+  /** The names of the files in which Codex keeps its threads, or one of them. */
+  threadFiles(threadId = "") {
+    const folder = ".turnkeeper/codex/sessions";
+    const names = readdirSync(this.path(folder), { recursive: true, encoding: "utf8" });
+    return names.filter((name) => name.endsWith(".jsonl") && name.includes(threadId)).map((name) => join(folder, name));
   }
 
   configure(config: Record<string, unknown>) {

@@ -1,4 +1,3 @@
-import { readdirSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { deferred } from "../../src/base/async.ts";
 import { callTool, codeMode, emit, hang, type Step, say, shell, waitFor } from "../../src/scripted-model/steps.ts";
@@ -214,9 +213,7 @@ test("a thread whose file has lost a steered message is replaced", async () => {
   await gateway.abort(turn);
   const { id } = (await gateway.get(sessionPath("cut"))).body.thread;
   await gateway.killCodex();
-  const folder = ".turnkeeper/codex/sessions";
-  const names = readdirSync(site.path(folder), { recursive: true, encoding: "utf8" });
-  const file = `${folder}/${names.find((name) => name.includes(id))}`;
+  const [file] = site.threadFiles(id);
   const text = site.read(file);
   site.write(file, text.slice(0, text.lastIndexOf("\n", text.indexOf('"Change"')) + 1));
 
